@@ -58,8 +58,8 @@ impl Context {
     /// Loads PTX that is written for the oldest GPUs, and means the same on newer ones. With a newer
     /// target, its kernels can start early.
     pub(crate) fn load_own_ptx(&self, ptx: &str) -> Result<Module> {
-        let target = if self.properties().arch() >= Arch::new(7, 0) { "sm_70" } else { "sm_52" };
-        self.twin()?.load_ptx(&ptx.replacen("sm_52", target, 1))
+        let target = if self.properties().arch() >= Arch::new(7, 0) { "sm_70" } else { "sm_50" };
+        self.twin()?.load_ptx(&ptx.replacen("sm_50", target, 1))
     }
 
     pub(crate) fn tiny_kernels(&self) -> Result<&TinyKernels> {

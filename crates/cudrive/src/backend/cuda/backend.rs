@@ -108,7 +108,7 @@ impl CudaBackend {
         let loaded = get_or_make(&self.decide, || {
             let mut text = include_str!("decide.ptx").to_owned();
             if self.has_early_launches() {
-                text = text.replace(".target sm_52", ".target sm_90").replace("// sm_90: ", "");
+                text = text.replace(".target sm_50", ".target sm_90").replace("// sm_90: ", "");
             }
             let program = Program::from_ptx(&text)?;
             let module =
