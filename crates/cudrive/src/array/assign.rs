@@ -67,13 +67,13 @@ fn assign<T: Element>(
 impl<T: Element> Producer<T> for Expr<'_, T> {
     #[inline]
     fn shape(&self) -> Result<Sizes> {
-        self.tree.fixed_shape()
+        self.dag.fixed_shape()
     }
 
     /// A thread may read what it writes, but not what another one does.
     #[inline]
     fn can_write(&self, target: &ArrayView<'_, T>, _: &Sizes) -> bool {
-        self.tree.overlapping(target.region).all(|leaf| {
+        self.dag.overlapping(target.region).all(|leaf| {
             (leaf.layout, leaf.dtype) == (target.layout, T::DTYPE)
                 && leaf.memory.is_some_and(|it| it.address() == target.region.address())
         })
@@ -81,7 +81,7 @@ impl<T: Element> Producer<T> for Expr<'_, T> {
 
     #[inline]
     fn write(&self, stream: &Stream, target: &ArrayView<'_, T>) -> Result<()> {
-        map(&Plan::new(stream, &self.tree, target.layout.shape)?, &target.output())
+        map(&Plan::new(stream, &self.dag, target.layout.shape)?, &target.output())
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 
+use super::dag::Dag;
 use super::element::Dtype;
 use super::reduce::Fold;
-use super::tree::Tree;
 use super::{custom, source};
 use crate::{Context, Kernel, Result};
 
@@ -56,28 +56,27 @@ impl KernelCache {
     pub(super) fn get(
         &self,
         context: &Context,
-        tree: &Tree<'_>,
+        dag: &Dag<'_>,
         template: Template,
         dtype: Dtype,
         fold: Option<&Fold>,
     ) -> Result<Arc<Kernels>> {
-        let snippets = || tree.snippets.iter().chain(fold.and_then(Fold::snippet)).map(|it| &**it);
-        let mut key = SmallVec::<[u8; 64]>::new();
-        key.extend_from_slice(&[
-            template as u8,
-            fold.map_or(0, Fold::code),
-            tree.snippets.len() as u8,
-        ]);
+        let snippets = || dag.snippets.iter().chain(fold.and_then(Fold::snippet)).map(|it| &**it);
+        let mut key = SmallVec::<[u8; 128]>::new();
+        key.extend_from_slice(&[template as u8, fold.map_or(0, Fold::code)]);
+        key.extend_from_slice(&(dag.snippets.len() as u16).to_le_bytes());
         snippets().for_each(|snippet| key.extend_from_slice(&snippet.digest.to_le_bytes()));
-        tree.nodes
-            .iter()
-            .for_each(|it| key.extend_from_slice(&[it.op as u8, it.dtype as u8, it.index]));
+        for node in &dag.nodes {
+            let [low, high] = node.index.to_le_bytes();
+            key.extend_from_slice(&[node.op as u8, node.dtype as u8, low, high]);
+            key.extend_from_slice(bytemuck::cast_slice(node.inputs()));
+        }
         if let Some(kernels) = self.0.read().get(&key[..]) {
             return Ok(kernels.clone());
         }
 
-        let rows = source::rows(tree, template, dtype);
-        let source = source::generate(tree, template, dtype, fold, rows);
+        let rows = source::rows(dag, template, dtype);
+        let source = source::generate(dag, template, dtype, fold, rows);
         let module =
             context.twin()?.compile(&source).map_err(|error| custom::blame(error, snippets()))?;
         let names = ["cudrive::dense", "cudrive::strided", "cudrive::serial"];

@@ -4,9 +4,9 @@ use std::fmt::{self, Write};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::dag::Dag;
 use super::element::Dtype;
 use super::reduce::Fold;
-use super::tree::Tree;
 use super::{Element, Expr, IntoExpr};
 use crate::{Error, ErrorKind};
 
@@ -177,7 +177,7 @@ macro_rules! tuples {
             #[allow(non_snake_case)]
             fn joined(self) -> Expr<'a, ($($element,)*)> {
                 let ($($operand,)*) = self;
-                Expr::of(Tree::default())$(.and::<$element>($operand))*
+                Expr::of(Dag::default())$(.and::<$element>($operand))*
             }
         }
     )*};
@@ -219,9 +219,9 @@ impl<A, R: Element> Function<A, R> {
 
     /// Its result for each element of these operands, which are broadcast together.
     pub fn call<'a>(&self, operands: impl Operands<'a, A>) -> Expr<'a, R> {
-        let mut tree = operands.joined().tree;
-        tree.push_call(&self.snippet);
-        Expr::of(tree)
+        let mut dag = operands.joined().dag;
+        dag.push_call(&self.snippet);
+        Expr::of(dag)
     }
 }
 

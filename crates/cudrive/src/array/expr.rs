@@ -5,20 +5,22 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::element::Dtype;
+use super::dag::Dag;
 use super::layout::{Layout, Sizes};
-use super::tree::{Leaf, Op, Scalar, Tree};
+use super::op::Op;
+use super::operand::{Leaf, Length, Scalar};
 use super::{Array, ArrayView, ArrayViewMut, Element, IntoShape};
 use crate::graph::Parameter;
 use crate::{Buffer, DeviceVec, Result, Stream, View};
 
 /// Elementwise work that has not been done yet. [`ArrayOps`](super::ArrayOps) has its methods.
 ///
-/// Building one cannot fail. Shapes that do not fit are reported when it is evaluated.
+/// Building one cannot fail. Shapes that do not fit are reported when it is evaluated. One that is
+/// used several times within another, as `&e` or as a clone, is computed once.
 #[derive(Clone)]
 #[must_use = "an expression does nothing until it is evaluated or assigned"]
 pub struct Expr<'a, T> {
-    pub(super) tree: Tree<'a>,
+    pub(super) dag: Dag<'a>,
     element: PhantomData<T>,
 }
 
@@ -44,32 +46,32 @@ pub trait Sealed<'a, T>: Sized {
 
     #[inline]
     fn into_expr(self) -> Expr<'a, T> {
-        let mut expr = Expr::of(Tree::default());
-        self.push_to(&mut Builder(&mut expr.tree));
+        let mut expr = Expr::of(Dag::default());
+        self.push_to(&mut Builder(&mut expr.dag));
         expr
     }
 }
 
 #[allow(missing_debug_implementations, reason = "public only for the sealed trait")]
-pub struct Builder<'t, 'a>(pub(super) &'t mut Tree<'a>);
+pub struct Builder<'t, 'a>(pub(super) &'t mut Dag<'a>);
 
 impl<'a, T> Expr<'a, T> {
     #[inline]
-    pub(super) fn of(tree: Tree<'a>) -> Self {
-        Self { tree, element: PhantomData }
+    pub(super) fn of(dag: Dag<'a>) -> Self {
+        Self { dag, element: PhantomData }
     }
 
     /// Puts another operand after this one, for the next step to take.
     #[inline]
     pub(super) fn and<U: Element>(mut self, operand: impl IntoExpr<'a, U>) -> Self {
-        operand.push_to(&mut Builder(&mut self.tree));
+        operand.push_to(&mut Builder(&mut self.dag));
         self
     }
 
     #[inline]
     pub(super) fn then<U: Element>(mut self, op: Op) -> Expr<'a, U> {
-        self.tree.push(op, U::DTYPE);
-        Expr::of(self.tree)
+        self.dag.push(op, U::DTYPE);
+        Expr::of(self.dag)
     }
 }
 
@@ -81,7 +83,7 @@ impl<'a, T: Element> Expr<'a, T> {
 
     /// The shape that its operands broadcast to.
     pub fn shape(&self) -> Result<Vec<usize>> {
-        self.tree.shape().map(|shape| shape.to_vec())
+        self.dag.shape().map(|shape| shape.to_vec())
     }
 
     /// Evaluates it, waits for the stream, and gives the elements in row-major order.
@@ -105,14 +107,12 @@ impl<'a, T: Element> Expr<'a, T> {
 /// # Ok::<(), cudrive::Error>(())
 /// ```
 pub fn iota<'a>(shape: impl IntoShape) -> Expr<'a, u64> {
-    let mut tree = Tree::default();
+    let mut dag = Dag::default();
     match Sizes::new(shape.sizes()).map(Layout::row_major) {
-        Ok(layout) => {
-            tree.push_leaf(Leaf { layout, dtype: Dtype::U64, memory: None, length: None })
-        }
-        Err(error) => tree.mistake = Some(error),
+        Ok(layout) => dag.push_leaf(Leaf::counter(layout)),
+        Err(error) => dag.mistake = Some(error),
     }
-    Expr::of(tree)
+    Expr::of(dag)
 }
 
 /// As [`conj`](super::ArrayOps::conj), where the type is not known to be inexact.
@@ -123,7 +123,7 @@ pub(crate) fn conjugate<T: Element>(expr: Expr<'_, T>) -> Expr<'_, T> {
 
 impl<'a, T: Element> Sealed<'a, T> for Expr<'a, T> {
     fn push_to(self, builder: &mut Builder<'_, 'a>) {
-        builder.0.append(&self.tree);
+        builder.0.append(&self.dag);
     }
 
     #[inline]
@@ -135,8 +135,14 @@ impl<'a, T: Element> Sealed<'a, T> for Expr<'a, T> {
 impl<'a, T: Element> ArrayView<'a, T> {
     #[inline]
     fn leaf(self) -> Leaf<'a> {
-        Leaf { layout: self.layout, dtype: T::DTYPE, memory: Some(self.region), length: None }
+        Leaf::array(self.layout, T::DTYPE, self.region, None)
     }
+}
+
+fn vector_leaf<T: Element<Stored = T> + Pod>(vector: &DeviceVec<T>) -> Leaf<'_> {
+    let storage = ArrayView::from(vector.storage());
+    let length = Length { word: vector.header().region.part(8, 8), capacity: vector.capacity() };
+    Leaf::array(storage.layout, T::DTYPE, storage.region, Some(length))
 }
 
 macro_rules! operands {
@@ -154,21 +160,18 @@ macro_rules! operands {
 operands! {
     [T: Element] T, |it| push_scalar(Scalar::new(it, 0));
     [T: Element] &Parameter<T>, |it| push_scalar(Scalar::new(it.first, it.id()));
-    [T: Element] &Expr<'a, T>, |it| append(&it.tree);
+    [T: Element] &Expr<'a, T>, |it| append(&it.dag);
     [T: Element] &'a Array<T>, |it| push_leaf(it.view().leaf());
     [T: Element] ArrayView<'a, T>, |it| push_leaf(it.leaf());
     [T: Element] &ArrayView<'a, T>, |it| push_leaf(it.leaf());
     [T: Element] &'a ArrayViewMut<'_, T>, |it| push_leaf(it.view().leaf());
     [T: Element<Stored = T> + Pod] View<'a, T>, |it| push_leaf(ArrayView::from(it).leaf());
     [T: Element<Stored = T> + Pod, K] &'a Buffer<T, K>, |it| push_leaf(ArrayView::from(it).leaf());
-    [T: Element<Stored = T> + Pod] &'a DeviceVec<T>, |it| push_leaf(Leaf {
-        length: Some(it.header().region.part(8, 8)),
-        ..ArrayView::from(it.storage()).leaf()
-    });
+    [T: Element<Stored = T> + Pod] &'a DeviceVec<T>, |it| push_leaf(vector_leaf(it));
 }
 
 impl<T: Element> fmt::Debug for Expr<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Expr({} steps, of {})", self.tree.nodes.len(), T::DTYPE.name())
+        write!(f, "Expr({} steps, of {})", self.dag.nodes.len(), T::DTYPE.name())
     }
 }

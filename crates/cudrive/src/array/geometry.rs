@@ -15,7 +15,7 @@ impl Geometry {
         axes: impl Iterator<Item = usize>,
         output: Option<&Layout>,
     ) -> Self {
-        let (shape, leaves) = (&plan.shape, &plan.tree.leaves);
+        let (shape, leaves) = (&plan.shape, &plan.dag.leaves);
         let slots = || leaves.iter().map(|leaf| Some(&leaf.layout)).chain([output]);
         let (head, width) = (2 + leaves.len(), 4 + leaves.len());
         let mut words: SmallVec<[u64; 64]> = smallvec::smallvec![0];

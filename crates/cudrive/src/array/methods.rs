@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
+use super::op::Op;
 use super::reduce::Fold;
-use super::tree::Op;
 use super::{
     Array, ArrayView, ArrayViewMut, Element, Expr, Float, Inexact, IntoExpr, Number, Operator,
     Ordered, Reduction, Scan, Selection,

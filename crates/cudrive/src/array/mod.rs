@@ -27,6 +27,7 @@
 mod assign;
 mod cache;
 mod custom;
+mod dag;
 mod element;
 mod expr;
 mod geometry;
@@ -36,6 +37,8 @@ mod methods;
 mod ndarray;
 #[cfg(feature = "npy")]
 mod npy;
+mod op;
+mod operand;
 mod operators;
 mod owned;
 mod plan;
@@ -46,7 +49,6 @@ mod select;
 mod slice;
 mod source;
 mod strided;
-mod tree;
 mod view;
 
 pub use assign::Assignable;

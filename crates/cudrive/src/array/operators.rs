@@ -5,7 +5,7 @@ use std::ops;
 use bytemuck::Pod;
 
 use super::expr::Sealed;
-use super::tree::Op;
+use super::op::Op;
 use super::{
     Array, ArrayView, ArrayViewMut, Bits, Element, Expr, Integer, IntoExpr, Number, Ordered,
 };

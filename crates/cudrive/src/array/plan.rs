@@ -5,11 +5,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::cache::{Kernels, Template};
+use super::dag::Dag;
 use super::element::Dtype;
 use super::geometry::Geometry;
 use super::layout::{Layout, MAX_AXES, Sizes};
 use super::reduce::Fold;
-use super::tree::Tree;
 use super::{ArrayView, Element};
 use crate::launch::{BufferArg, RawArg};
 use crate::memory::Region;
@@ -20,7 +20,7 @@ pub(super) const THREADS: usize = 256;
 
 pub(super) struct Plan<'a> {
     pub stream: &'a Stream,
-    pub tree: &'a Tree<'a>,
+    pub dag: &'a Dag<'a>,
     /// All the operands broadcast to it.
     pub shape: Sizes,
 }
@@ -46,10 +46,10 @@ fn is_aligned(region: Region<'_>, dtype: Dtype) -> bool {
 
 impl<'a> Plan<'a> {
     #[inline]
-    pub fn new(stream: &'a Stream, tree: &'a Tree<'a>, shape: Sizes) -> Result<Self> {
-        let mut regions = tree.leaves.iter().filter_map(|leaf| leaf.memory);
+    pub fn new(stream: &'a Stream, dag: &'a Dag<'a>, shape: Sizes) -> Result<Self> {
+        let mut regions = dag.leaves.iter().filter_map(|leaf| leaf.memory);
         regions.try_for_each(|region| region.require_reachable_from(stream.context()))?;
-        Ok(Self { stream, tree, shape })
+        Ok(Self { stream, dag, shape })
     }
 
     /// `dtype` is the type of the expression's elements.
@@ -60,13 +60,13 @@ impl<'a> Plan<'a> {
         fold: Option<&Fold>,
     ) -> Result<Arc<Kernels>> {
         let context = self.stream.context();
-        context.0.internal.arrays.get(context, self.tree, template, dtype, fold)
+        context.0.internal.arrays.get(context, self.dag, template, dtype, fold)
     }
 
     /// The layout for the kernel that moves four neighbours at a time, if that can do the work.
     pub fn dense(&self, output: Option<&Output<'_>>) -> Option<[u8; 8]> {
         let (count, mut single) = (self.shape.count(), 0_u64);
-        for (index, leaf) in self.tree.leaves.iter().enumerate() {
+        for (index, leaf) in self.dag.leaves.iter().enumerate() {
             if leaf.memory.is_some_and(|it| it.bytes() == leaf.dtype.size()) {
                 single |= 1 << index;
             } else if leaf.layout.shape.count() != count
@@ -95,7 +95,7 @@ impl<'a> Plan<'a> {
 
     /// Whether the largest operand's neighbours in memory lie along one of these axes.
     pub fn runs_along(&self, line: &[usize]) -> bool {
-        let largest = self.tree.leaves.iter().max_by_key(|leaf| leaf.memory.map(|it| it.bytes()));
+        let largest = self.dag.leaves.iter().max_by_key(|leaf| leaf.memory.map(|it| it.bytes()));
         let step = |axis| {
             largest.map_or(0, |leaf| leaf.layout.stride_within(&self.shape, axis).unsigned_abs())
         };
@@ -144,12 +144,12 @@ impl<'a> Arguments<'a> {
     /// An array whose every element the kernel writes.
     #[inline]
     pub fn output(&mut self, output: &Output<'a>) -> Result<&mut Self> {
-        let (Plan { stream, tree, .. }, region) = (self.plan, output.region);
+        let (Plan { stream, dag, .. }, region) = (self.plan, output.region);
         region.require_reachable_from(stream.context())?;
         let has_gaps = output.layout.shape.count() * output.dtype.size() != region.bytes();
-        if !has_gaps && tree.overlapping(region).next().is_none() {
+        if !has_gaps && dag.overlapping(region).next().is_none() {
             stream
-                .forget_status_reading(region, tree.leaves.iter().filter_map(|leaf| leaf.memory))?;
+                .forget_status_reading(region, dag.leaves.iter().filter_map(|leaf| leaf.memory))?;
         }
         Ok(self.buffer(region, output.dtype, true))
     }
@@ -163,15 +163,15 @@ impl<'a> Arguments<'a> {
         grid: Grid,
         layout: &'a impl AsRef<[u8]>,
     ) -> Result<()> {
-        let Plan { stream, tree, .. } = self.plan;
+        let Plan { stream, dag, .. } = self.plan;
         self.bytes(layout.as_ref());
-        for leaf in &tree.leaves {
+        for leaf in &dag.leaves {
             leaf.memory.map(|region| self.buffer(region, leaf.dtype, false));
         }
         self.list
-            .extend(tree.scalars.iter().map(|it| RawArg::of_parameter(it.bytes(), it.parameter)));
-        for length in tree.leaves.iter().filter_map(|leaf| leaf.length) {
-            self.buffer(length, Dtype::U64, false);
+            .extend(dag.scalars.iter().map(|it| RawArg::of_parameter(it.bytes(), it.parameter)));
+        for length in dag.leaves.iter().filter_map(|leaf| leaf.length) {
+            self.buffer(length.word, Dtype::U64, false);
         }
         // SAFETY: the caller's promise, and whoever made a snippet vouched for that.
         unsafe { stream.launch_raw(kernel, &grid, &self.list) }

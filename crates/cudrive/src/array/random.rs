@@ -1,6 +1,6 @@
 //! Seeded random numbers, as expressions.
 
-use super::tree::Op;
+use super::op::Op;
 use super::{Element, Expr, Float, IntoExpr, IntoShape, iota};
 
 /// A source of random numbers, which are computed within the kernel that uses them.

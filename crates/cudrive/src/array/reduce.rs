@@ -7,10 +7,11 @@ use std::sync::Arc;
 use super::assign::{self, Producer};
 use super::cache::{Kernels, Shape, Template};
 use super::custom::Snippet;
+use super::dag::Dag;
 use super::element::Dtype;
 use super::layout::Sizes;
+use super::operand::Scalar;
 use super::plan::{Output, Plan, THREADS};
-use super::tree::{Scalar, Tree};
 use super::{Array, ArrayView, Element, Expr, IntoShape};
 use crate::memory::Problem;
 use crate::{Error, ErrorKind, Grid, Result, Stream, View, ViewMut};
@@ -69,7 +70,7 @@ impl Fold {
 /// An expression with a way to combine its elements, along some axes or else all in row-major order.
 #[derive(Clone)]
 pub(super) struct Folding<'a> {
-    pub tree: Tree<'a>,
+    pub dag: Dag<'a>,
     pub fold: Fold,
     /// It has the type of the expression's elements.
     pub identity: Scalar,
@@ -79,7 +80,7 @@ pub(super) struct Folding<'a> {
 
 impl<'a> Folding<'a> {
     pub fn new<T: Element>(expr: Expr<'a, T>, fold: Fold, identity: T) -> Self {
-        Self { tree: expr.tree, fold, identity: Scalar::new(identity, 0), axes: None }
+        Self { dag: expr.dag, fold, identity: Scalar::new(identity, 0), axes: None }
     }
 
     pub fn plan<'p>(
@@ -87,7 +88,7 @@ impl<'a> Folding<'a> {
         stream: &'p Stream,
         template: Template,
     ) -> Result<(Plan<'p>, Arc<Kernels>)> {
-        let plan = Plan::new(stream, &self.tree, self.tree.shape()?)?;
+        let plan = Plan::new(stream, &self.dag, self.dag.shape()?)?;
         let kernels = plan.kernels(template, self.identity.dtype, Some(&self.fold))?;
         Ok((plan, kernels))
     }
@@ -114,7 +115,7 @@ impl<'a> Folding<'a> {
             None if is_repeated => format!("{axes:?} names an axis twice"),
             None => return,
         };
-        self.tree.mistake.get_or_insert(Error::new(ErrorKind::InvalidInput, mistake));
+        self.dag.mistake.get_or_insert(Error::new(ErrorKind::InvalidInput, mistake));
     }
 
     /// The axes that were chosen, if any were.
@@ -177,7 +178,7 @@ impl<'a, T: Element> Reduction<'a, T> {
 
 impl<T: Element> Producer<T> for Reduction<'_, T> {
     fn shape(&self) -> Result<Sizes> {
-        let (folding, shape) = (&self.folding, self.folding.tree.shape()?);
+        let (folding, shape) = (&self.folding, self.folding.dag.shape()?);
         folding.line().iter().try_for_each(|&axis| shape.check_axis(axis))?;
         if folding.fold.needs_an_element() && folding.lines(&shape).1 == 0 {
             let along = folding.line().iter().find(|&&axis| shape[axis] == 0);
@@ -192,7 +193,7 @@ impl<T: Element> Producer<T> for Reduction<'_, T> {
     }
 
     fn can_write(&self, target: &ArrayView<'_, T>, shape: &Sizes) -> bool {
-        let is_apart = self.folding.tree.overlapping(target.region).next().is_none();
+        let is_apart = self.folding.dag.overlapping(target.region).next().is_none();
         is_apart && target.layout.is_row_major() && target.len() == shape.count()
     }
 
@@ -242,7 +243,7 @@ fn reduce(folding: &Folding<'_>, stream: &Stream, output: &Output<'_>) -> Result
     }?;
 
     for length in folding
-        .tree
+        .dag
         .leaves
         .iter()
         .filter_map(|it| it.length)
@@ -252,7 +253,7 @@ fn reduce(folding: &Folding<'_>, stream: &Stream, output: &Output<'_>) -> Result
             (&stream.context().tiny_kernels()?.raise_on_zero, output.region.allocation);
         let args = (
             ViewMut::new(stream.status_cell(allocation)?),
-            View::<u64>::new(length, 1),
+            View::<u64>::new(length.word, 1),
             Problem::Empty.word(),
         );
         // SAFETY: the kernel touches one word of each.

@@ -61,7 +61,7 @@ impl<'a, T: Element> Scan<'a, T> {
 
 impl<T: Element> Producer<T> for Scan<'_, T> {
     fn shape(&self) -> Result<Sizes> {
-        let shape = self.folding.tree.fixed_shape()?;
+        let shape = self.folding.dag.fixed_shape()?;
         match self.folding.line().first() {
             Some(&axis) => shape.check_axis(axis).map(|()| shape),
             None => Sizes::new(&[shape.count()]),
@@ -70,7 +70,7 @@ impl<T: Element> Producer<T> for Scan<'_, T> {
 
     fn can_write(&self, target: &ArrayView<'_, T>, shape: &Sizes) -> bool {
         target.layout.shape == *shape
-            && self.folding.tree.overlapping(target.region).next().is_none()
+            && self.folding.dag.overlapping(target.region).next().is_none()
     }
 
     fn write(&self, stream: &Stream, target: &ArrayView<'_, T>) -> Result<()> {

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use super::cache::{Shape, Template};
+use super::dag::Dag;
 use super::element::Dtype;
 use super::layout::mismatch;
+use super::op::Op;
 use super::plan::{Plan, THREADS};
 use super::source::STRIDED_ROWS;
-use super::tree::{Op, Tree};
 use super::{Element, Expr};
 use crate::memory::Region;
 use crate::{DeviceVec, Grid, Result, Stream};
@@ -22,14 +23,14 @@ pub struct Selection<'a, T>(Expr<'a, T>);
 impl<'a, T: Element> Selection<'a, T> {
     pub(super) fn new(mut values: Expr<'a, T>, mask: Expr<'a, bool>) -> Self {
         // NumPy would match such a mask to the first axes, and broadcasting to the last.
-        if let (Ok(ours), Ok(theirs)) = (values.tree.shape(), mask.tree.shape())
+        if let (Ok(ours), Ok(theirs)) = (values.dag.shape(), mask.dag.shape())
             && ours.len() != theirs.len()
             && ours.len().min(theirs.len()) > 0
         {
             let error = mismatch(format!(
                 "the values {ours:?} and the mask {theirs:?} have different numbers of axes"
             ));
-            values.tree.mistake =
+            values.dag.mistake =
                 Some(error.note("say which axis is meant, with `reshape` or `Slice::NEW_AXIS`"));
         }
         Self(values.and(mask).then(Op::Keep))
@@ -39,7 +40,7 @@ impl<'a, T: Element> Selection<'a, T> {
 impl<T: Element> Selection<'_, T> {
     /// Runs it, into a new vector with room for every element. The host does not wait.
     pub fn eval(self, stream: &Stream) -> Result<DeviceVec<T::Stored>> {
-        let mut kept = DeviceVec::with_capacity(stream, self.0.tree.shape()?.count())?;
+        let mut kept = DeviceVec::with_capacity(stream, self.0.dag.shape()?.count())?;
         self.eval_into(stream, &mut kept)?;
         Ok(kept)
     }
@@ -47,7 +48,7 @@ impl<T: Element> Selection<'_, T> {
     /// Runs it, in place of a vector's contents. If that has too little room, it
     /// [overflows](DeviceVec#overflow). The host does not wait.
     pub fn eval_into(self, stream: &Stream, kept: &mut DeviceVec<T::Stored>) -> Result<()> {
-        select(&self.0.tree, T::DTYPE, stream, kept.storage().region, kept.header().region)
+        select(&self.0.dag, T::DTYPE, stream, kept.storage().region, kept.header().region)
     }
 
     /// Runs it, waits for the stream, and downloads the elements that were kept, and no others.
@@ -57,13 +58,13 @@ impl<T: Element> Selection<'_, T> {
 }
 
 fn select(
-    tree: &Tree<'_>,
+    dag: &Dag<'_>,
     dtype: Dtype,
     stream: &Stream,
     storage: Region<'_>,
     header: Region<'_>,
 ) -> Result<()> {
-    let plan = Plan::new(stream, tree, tree.shape()?)?;
+    let plan = Plan::new(stream, dag, dag.shape()?)?;
     let kernels = plan.kernels(Template::Select, dtype, None)?;
     let (dense, count, capacity) =
         (plan.dense(None), plan.shape.count(), storage.bytes() / dtype.size());
@@ -73,7 +74,7 @@ fn select(
     let posts = plan.scratch(posts, posts)?;
 
     storage.require_reachable_from(stream.context())?;
-    stream.forget_status_reading(storage, tree.leaves.iter().filter_map(|leaf| leaf.memory))?;
+    stream.forget_status_reading(storage, dag.leaves.iter().filter_map(|leaf| leaf.memory))?;
     let (words, mut args) = ([capacity, count], plan.arguments());
     args.buffer(storage, dtype, true).buffer(header, Dtype::U64, true);
     args.buffer(posts.view().region, Dtype::U64, true).words(&words);

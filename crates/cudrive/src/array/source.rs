@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use super::cache::Template;
+use super::dag::Dag;
 use super::element::Dtype;
+use super::op::Op;
+use super::operand::Leaf;
 use super::plan::THREADS;
 use super::reduce::Fold;
-use super::tree::{Leaf, Op, Tree};
 use crate::Source;
 
 /// How many rows of four elements each thread of a strided scan or selection takes.
@@ -22,12 +24,9 @@ const HEADERS: [(&str, &str); 10] = headers!(
 );
 
 /// Enough rows to keep memory busy, and few enough for a thread's registers.
-pub(super) fn rows(tree: &Tree<'_>, template: Template, dtype: Dtype) -> usize {
-    let loaded = tree
-        .leaves
-        .iter()
-        .filter(|leaf| leaf.memory.is_some())
-        .map(|leaf| leaf.dtype.size().max(4));
+pub(super) fn rows(dag: &Dag<'_>, template: Template, dtype: Dtype) -> usize {
+    let loaded =
+        dag.leaves.iter().filter(|leaf| leaf.memory.is_some()).map(|leaf| leaf.dtype.size().max(4));
     let bytes = loaded.sum::<usize>().max(dtype.size()).max(4);
     match template {
         Template::Map => 1,
@@ -37,19 +36,19 @@ pub(super) fn rows(tree: &Tree<'_>, template: Template, dtype: Dtype) -> usize {
 }
 
 pub(super) fn generate(
-    tree: &Tree<'_>,
+    dag: &Dag<'_>,
     template: Template,
     dtype: Dtype,
     fold: Option<&Fold>,
     rows: usize,
 ) -> Source {
     let list = |entry: &dyn Fn(usize, &Leaf<'_>) -> Option<String>| -> String {
-        tree.leaves.iter().enumerate().filter_map(|(n, leaf)| entry(n, leaf)).collect()
+        dag.leaves.iter().enumerate().filter_map(|(n, leaf)| entry(n, leaf)).collect()
     };
     let arrays = list(&|n, leaf| leaf.memory.map(|_| format!(" X({n}, {})", leaf.dtype.cpp())));
     let counters = list(&|n, leaf| leaf.memory.is_none().then(|| format!(" X({n})")));
     let lengths = list(&|n, leaf| leaf.length.map(|_| format!(" X({n})")));
-    let scalars = tree
+    let scalars = dag
         .scalars
         .iter()
         .enumerate()
@@ -66,27 +65,24 @@ pub(super) fn generate(
         counters = counters,
         lengths = lengths,
         scalars = scalars.collect::<String>(),
-        leaves = tree.leaves.len(),
+        leaves = dag.leaves.len(),
         threads = THREADS,
         rows = rows,
         strided_rows = STRIDED_ROWS.min(rows),
-        is_short = tree.nodes.len() <= 12 && tree.snippets.is_empty(),
+        is_short = dag.nodes.len() <= 12 && dag.snippets.is_empty(),
         fold = fold.map_or("", Fold::cpp),
         stored = dtype.cpp(),
         value = value,
         template = file,
         declarations =
-            tree.snippets.iter().enumerate().map(|(n, it)| it.declaration(n)).collect::<String>(),
-        steps = steps(tree),
-        last = tree.nodes.len() - 1,
+            dag.snippets.iter().enumerate().map(|(n, it)| it.declaration(n)).collect::<String>(),
+        steps = steps(dag),
+        last = dag.nodes.len() - 1,
     );
     // Users' code comes last, so that whatever it leaves open cannot spoil ours.
     let operator = fold.and_then(Fold::snippet).map(|snippet| ("users_operator".into(), snippet));
-    let functions = tree
-        .snippets
-        .iter()
-        .enumerate()
-        .map(|(n, snippet)| (format!("users_function{n}"), snippet));
+    let functions =
+        dag.snippets.iter().enumerate().map(|(n, snippet)| (format!("users_function{n}"), snippet));
     super::custom::define(
         &mut text,
         functions.chain(operator).map(|(name, snippet)| (name, &**snippet)),
@@ -105,28 +101,21 @@ fn local(text: &str) -> String {
 }
 
 /// One statement for each node, which names its result `t` and its position.
-fn steps(tree: &Tree<'_>) -> String {
-    let (mut text, mut stack) = (String::new(), Vec::new());
-    for (position, node) in tree.nodes.iter().enumerate() {
+fn steps(dag: &Dag<'_>) -> String {
+    let mut text = String::new();
+    for (position, node) in dag.nodes.iter().enumerate() {
         let (index, stored) = (node.index, node.dtype.cpp());
-        let mut operands = |count: usize| stack.split_off(stack.len() - count).join(", ");
+        let inputs: Vec<_> = node.inputs().iter().map(|input| format!("t{input}")).collect();
+        let inputs = inputs.join(", ");
         let value = match (node.op, node.op.function()) {
-            (Op::Keep, Some((name, ..))) => format!("{name}({})", operands(2)),
-            (_, Some((name, arity, false))) => {
-                format!("settle<{stored}>({name}({}))", operands(arity))
-            }
-            (_, Some((name, arity, true))) => {
-                format!("settle<{stored}>({name}<{stored}>({}))", operands(arity))
-            }
-            (Op::Call, _) => {
-                let arity = tree.snippets[usize::from(index)].parameters.len();
-                format!("settle<{stored}>(users_function{index}({}))", operands(arity))
-            }
+            (Op::Keep, Some((name, ..))) => format!("{name}({inputs})"),
+            (_, Some((name, _, false))) => format!("settle<{stored}>({name}({inputs}))"),
+            (_, Some((name, _, true))) => format!("settle<{stored}>({name}<{stored}>({inputs}))"),
+            (Op::Call, _) => format!("settle<{stored}>(users_function{index}({inputs}))"),
             (Op::Scalar, _) => format!("widen(point.s{index})"),
             _ => format!("widen(point.a{index})"),
         };
         let _ = writeln!(text, "    const auto t{position} = {value};");
-        stack.push(format!("t{position}"));
     }
     text
 }
@@ -143,16 +132,16 @@ mod tests {
     fn every_template_starts_early_on_hopper() -> Result<()> {
         let (hopper, stream) = (Arch::new(9, 0), Device::cpu().open()?.stream()?);
         let xs = Array::<f32>::zeros(&stream, 4)?;
-        let (sum, flags) = ((&xs + &xs).tree, xs.less(1.0).into_expr());
-        let kept = (&xs).into_expr().and(flags).then::<f32>(Op::Keep).tree;
-        for (tree, template, fold) in [
+        let (sum, flags) = ((&xs + &xs).dag, xs.less(1.0).into_expr());
+        let kept = (&xs).into_expr().and(flags).then::<f32>(Op::Keep).dag;
+        for (dag, template, fold) in [
             (&sum, Template::Map, None),
             (&sum, Template::Reduce, Some(&Fold::Sum)),
             (&sum, Template::Scan, Some(&Fold::Sum)),
             (&kept, Template::Select, None),
         ] {
-            let rows = rows(tree, template, Dtype::F32);
-            let program = generate(tree, template, Dtype::F32, fold, rows).compile(hopper)?;
+            let rows = rows(dag, template, Dtype::F32);
+            let program = generate(dag, template, Dtype::F32, fold, rows).compile(hopper)?;
             let early = program.early_start(hopper).kernels;
             assert!(early.len() >= 2 && early.len() == program.kernels().len(), "{early:?}");
         }

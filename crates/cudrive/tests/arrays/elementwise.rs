@@ -1,9 +1,8 @@
 //! Expressions, against the same arithmetic on the host.
 
-use cudrive::ErrorKind::InvalidInput;
 use cudrive::array::{Array, ArrayOps, Element, Expr, Slice, cached_kernels, iota};
 use cudrive::{Complex, Context, Stream, bf16, f16};
-use cudrive_testkit::{Case, Outcome, cases, refused};
+use cudrive_testkit::{Case, Outcome, cases};
 use fastrand::Rng;
 
 use crate::fixtures::{Pair, narrower, shape, small};
@@ -13,8 +12,7 @@ pub fn cases() -> Vec<Case> {
         each: broadcasting_agrees_with_ndarray_and_compiles_once, assigning_to_views_agrees_with_ndarray,
             overlapping_operands_are_read_first, an_expression_is_one_kernel_with_no_temporaries,
             integers_wrap_as_in_rust, casts_are_those_of_rust, functions_agree_with_the_host,
-            halves_round_at_each_step, complex_numbers_agree_with_the_host, comparisons_know_nan,
-            a_huge_expression_is_refused;
+            halves_round_at_each_step, complex_numbers_agree_with_the_host, comparisons_know_nan;
     }
 }
 
@@ -254,17 +252,5 @@ fn comparisons_know_nan(context: &Context) -> Outcome {
         (mask.to_vec(&stream)?, (&mask & true).to_vec(&stream)?),
         (vec![false, true, true], vec![false, true, true])
     );
-    Ok(())
-}
-
-fn a_huge_expression_is_refused(context: &Context) -> Outcome {
-    let stream = context.stream()?;
-    let arrays: Vec<_> =
-        (0..33).map(|value| Array::full(&stream, [2, 3], value).unwrap()).collect();
-    let sum = |count| arrays[..count].iter().fold(Expr::new(0), |sum, array| sum + array.t());
-    assert_eq!((0..47).fold(sum(32), |sum, _| sum + 1).to_vec(&stream)?, [496 + 47; 6]);
-    refused(sum(33).eval(&stream), InvalidInput, &["32 arrays", "evaluate a part"]);
-    let doubled = (0..64).fold(Expr::new(&arrays[1]), |expr, _| &expr + &expr);
-    refused(doubled.sum().eval(&stream), InvalidInput, &["2000 steps"]);
     Ok(())
 }

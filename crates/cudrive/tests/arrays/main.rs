@@ -11,6 +11,7 @@ mod folds;
 mod graphs;
 mod in_kernel;
 mod large;
+mod long_expressions;
 mod random;
 mod receipts;
 mod vectors;
@@ -28,6 +29,7 @@ fn main() -> std::process::ExitCode {
         graphs::cases(),
         in_kernel::cases(),
         large::cases(),
+        long_expressions::cases(),
         random::cases(),
         receipts::cases(),
         vectors::cases(),

@@ -1,0 +1,247 @@
+//! An expression without its Rust type: a directed acyclic graph of nodes, and the operands that they name.
+//!
+//! The nodes alone decide which kernel it needs. Shapes, addresses and values are in the operands.
+//!
+//! Invariant: each node comes after its inputs, the last is the result, and no two are equal. So a
+//! subexpression that is used many times is stored, counted and computed once, and nothing recurses.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::custom::Snippet;
+use super::element::Dtype;
+use super::layout::{Layout, Sizes};
+use super::op::Op;
+use super::operand::{Leaf, Scalar};
+use crate::memory::Region;
+use crate::{Error, ErrorKind, Result};
+
+// With these, a kernel's parameters fit the 4 KiB that every GPU takes.
+const MAX_LEAVES: usize = 32;
+const MAX_SCALARS: usize = 48;
+/// This bounds the time to compile, and that to merge two expressions.
+const MAX_NODES: usize = 2000;
+/// A user's function has the most.
+const MAX_INPUTS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Node {
+    pub op: Op,
+    pub dtype: Dtype,
+    /// Which leaf, scalar or snippet it names, if any.
+    pub index: u16,
+    arity: u8,
+    inputs: [u16; MAX_INPUTS],
+}
+
+impl Node {
+    /// The positions of the nodes that it is computed from.
+    #[inline]
+    pub fn inputs(&self) -> &[u16] {
+        &self.inputs[..self.arity.into()]
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Dag<'a> {
+    pub nodes: SmallVec<[Node; 6]>,
+    /// A `SmallVec` would make expressions invariant in their lifetime.
+    pub leaves: Vec<Leaf<'a>>,
+    pub scalars: Vec<Scalar>,
+    pub snippets: Vec<Arc<Snippet>>,
+    /// The positions of the nodes that the next step takes. Between steps, that of the result.
+    pending: SmallVec<[u16; MAX_INPUTS]>,
+    /// Building cannot fail, so the first mistake waits here for the evaluation.
+    pub mistake: Option<Error>,
+}
+
+/// The item's index in the list, to which it is added unless it is there.
+#[inline]
+fn intern<T>(list: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> u16 {
+    let found = list.iter().position(|other| is_same(other, &item));
+    found.unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    }) as u16
+}
+
+impl<'a> Dag<'a> {
+    /// Adds a step that takes the pending nodes.
+    #[inline]
+    pub fn push(&mut self, op: Op, dtype: Dtype) {
+        let (_, arity, _) = op.function().expect("operands and calls have methods of their own");
+        self.push_node(op, dtype, 0, arity);
+    }
+
+    #[inline]
+    pub fn push_leaf(&mut self, leaf: Leaf<'a>) {
+        let op = match (leaf.memory, leaf.length) {
+            (None, _) => Op::Counter,
+            (_, None) => Op::Array,
+            _ => Op::Vector,
+        };
+        let index = self.intern_leaf(leaf);
+        self.push_node(op, leaf.dtype, index, 0);
+    }
+
+    pub fn push_scalar(&mut self, scalar: Scalar) {
+        let index = intern(&mut self.scalars, scalar, Scalar::is_same_as);
+        self.push_node(Op::Scalar, scalar.dtype, index, 0);
+    }
+
+    pub fn push_call(&mut self, snippet: &Arc<Snippet>) {
+        let index = self.intern_snippet(snippet);
+        self.push_node(Op::Call, snippet.result, index, snippet.parameters.len());
+    }
+
+    #[inline]
+    fn push_node(&mut self, op: Op, dtype: Dtype, index: u16, arity: usize) {
+        if self.mistake.is_none() {
+            let (mut inputs, first) = ([0; MAX_INPUTS], self.pending.len() - arity);
+            inputs[..arity].copy_from_slice(&self.pending[first..]);
+            self.pending.truncate(first);
+            let position = self.intern_node(Node { op, dtype, index, arity: arity as u8, inputs });
+            self.pending.push(position);
+        }
+        self.give_up_if_hopeless();
+    }
+
+    /// Adds the nodes of `other` that it lacks, and makes the result of `other` pending.
+    pub fn append(&mut self, other: &Self) {
+        self.mistake = self.mistake.take().or_else(|| other.mistake.clone());
+        if self.mistake.is_none() {
+            let mut positions = SmallVec::<[u16; 32]>::with_capacity(other.nodes.len());
+            for mut node in other.nodes.iter().copied() {
+                let index = usize::from(node.index);
+                node.index = match node.op {
+                    Op::Array | Op::Vector | Op::Counter => self.intern_leaf(other.leaves[index]),
+                    Op::Scalar => {
+                        intern(&mut self.scalars, other.scalars[index], Scalar::is_same_as)
+                    }
+                    Op::Call => self.intern_snippet(&other.snippets[index]),
+                    _ => 0,
+                };
+                for input in &mut node.inputs[..node.arity.into()] {
+                    *input = positions[usize::from(*input)];
+                }
+                positions.push(self.intern_node(node));
+            }
+            self.pending.extend(positions.last().copied());
+        }
+        self.give_up_if_hopeless();
+    }
+
+    /// An equal node can only come after the inputs, and usually does so directly.
+    #[inline]
+    fn intern_node(&mut self, node: Node) -> u16 {
+        let start = node.inputs().iter().max().map_or(0, |&last| usize::from(last) + 1);
+        match self.nodes[start..].iter().position(|other| *other == node) {
+            Some(offset) => (start + offset) as u16,
+            None => {
+                self.nodes.push(node);
+                self.nodes.len() as u16 - 1
+            }
+        }
+    }
+
+    fn intern_snippet(&mut self, snippet: &Arc<Snippet>) -> u16 {
+        intern(&mut self.snippets, snippet.clone(), |a, b| a.digest == b.digest)
+    }
+
+    #[inline]
+    fn intern_leaf(&mut self, mut leaf: Leaf<'a>) -> u16 {
+        if leaf.length.is_some() {
+            self.equalise_capacities(&mut leaf);
+        }
+        intern(&mut self.leaves, leaf, Leaf::is_same_as)
+    }
+
+    /// The vectors must have one length, so room beyond the least capacity is never used.
+    fn equalise_capacities(&mut self, new: &mut Leaf<'a>) {
+        let least =
+            self.vectors().map(|it| it.layout.shape[0]).fold(new.layout.shape[0], usize::min);
+        for vector in self.leaves.iter_mut().filter(|it| it.length.is_some()).chain([new]) {
+            vector.layout = Layout::row_major(Sizes::new(&[least]).expect("a capacity fits"));
+            vector.memory = vector.memory.map(|it| it.part(0, least * vector.dtype.size()));
+        }
+    }
+
+    /// Keeps only the mistake if it can never run, so that building on it costs nothing.
+    #[inline]
+    fn give_up_if_hopeless(&mut self) {
+        if self.mistake.is_some() || self.nodes.len() > MAX_NODES {
+            let mistake = self.mistake.take().or_else(|| self.excess("at least "));
+            *self = Self { mistake, ..Self::default() };
+        }
+    }
+
+    /// The error for a limit that it is past, with `qualifier` before its count.
+    #[inline]
+    fn excess(&self, qualifier: &str) -> Option<Error> {
+        let limits = [
+            (self.leaves.len(), MAX_LEAVES, "arrays", "each `iota` and random draw counts as one"),
+            (
+                self.scalars.len(),
+                MAX_SCALARS,
+                "scalars",
+                "an `Expr::new(value)` that is reused counts once",
+            ),
+            (self.nodes.len(), MAX_NODES, "steps", "each operand counts as one"),
+        ];
+        let (count, limit, what, how) =
+            limits.into_iter().find(|(count, limit, ..)| count > limit)?;
+        let message = format!(
+            "an expression has room for {limit} {what}, and this one has {qualifier}{count}"
+        );
+        Some(
+            Error::new(ErrorKind::InvalidInput, message)
+                .note(how)
+                .note("evaluate a part of it first"),
+        )
+    }
+
+    /// The shape that all its operands broadcast to.
+    #[inline]
+    pub fn shape(&self) -> Result<Sizes> {
+        if let Some(mistake) = self.mistake.clone().or_else(|| self.excess("")) {
+            return Err(mistake);
+        }
+        let mut shapes = self.leaves.iter().map(|leaf| &leaf.layout.shape);
+        let first = shapes.next().copied().unwrap_or_default();
+        let shape = shapes.try_fold(first, |shape, next| shape.broadcast_with(next))?;
+        match self.vectors().find(|vector| vector.layout.shape != shape) {
+            None => Ok(shape),
+            Some(vector) => Err(super::layout::mismatch(format!(
+                "a device vector of capacity {} cannot be broadcast to {shape:?}",
+                vector.layout.shape[0]
+            ))),
+        }
+    }
+
+    /// As [`shape`](Self::shape), for a result that the host must know the shape of.
+    #[inline]
+    pub fn fixed_shape(&self) -> Result<Sizes> {
+        if self.vectors().next().is_some() {
+            let message =
+                "an array cannot have a device vector's length, which the host does not know";
+            return Err(Error::new(ErrorKind::InvalidInput, message)
+                .note("reduce it, make another vector with `select(true)`, or wait for the length with `prefix`"));
+        }
+        self.shape()
+    }
+
+    pub fn vectors(&self) -> impl Iterator<Item = &Leaf<'a>> {
+        self.leaves.iter().filter(|leaf| leaf.length.is_some())
+    }
+
+    /// The arrays whose spans meet this one.
+    #[inline]
+    pub fn overlapping(&self, span: Region<'_>) -> impl Iterator<Item = &Leaf<'a>> {
+        let (start, end) = (span.address(), span.address() + span.bytes() as u64);
+        self.leaves.iter().filter(move |leaf| {
+            leaf.memory
+                .is_some_and(|it| it.address() < end && start < it.address() + it.bytes() as u64)
+        })
+    }
+}
