@@ -20,7 +20,7 @@ pub enum ErrorKind {
     ShapeMismatch,
     /// A [`DeviceVec`](crate::DeviceVec) overflowed. See [`Error::needed_capacity`].
     Overflow,
-    /// A matrix is singular, or not positive definite.
+    /// A matrix is singular or not positive definite, or a sum or a product of integers does not fit its type.
     Numerical,
     /// PTX, a cubin or a fatbin is damaged, or cannot be loaded or linked.
     InvalidProgram,

@@ -10,9 +10,12 @@ use crate::timing::Measurement;
 
 const LEN: usize = 1 << 28;
 
-fn integers(context: &Context) -> Result<(Stream, Array<u32>)> {
+/// Random numbers of this many bits have a sum that fits `u32`.
+const SUMMABLE_BITS: u32 = 4;
+
+fn integers(context: &Context, bits: u32) -> Result<(Stream, Array<u32>)> {
     let stream = context.stream()?;
-    let values = Random::new(1).bits(LEN).eval(&stream)?;
+    let values = (Random::new(1).bits(LEN) >> (32 - bits)).eval(&stream)?;
     Ok((stream, values))
 }
 
@@ -32,7 +35,7 @@ pub fn fused(context: &Context) -> Result<Measurement> {
 }
 
 pub fn sum(context: &Context) -> Result<Measurement> {
-    let (stream, values) = integers(context)?;
+    let (stream, values) = integers(context, SUMMABLE_BITS)?;
     let mut total = Array::alloc(&stream, [])?;
     let ours = || total.assign(&stream, values.sum());
     let (times, theirs) = cub::compare(&stream, Routine::Sum, values.buffer().view(), ours)?;
@@ -41,7 +44,7 @@ pub fn sum(context: &Context) -> Result<Measurement> {
 }
 
 pub fn scan(context: &Context) -> Result<Measurement> {
-    let (stream, values) = integers(context)?;
+    let (stream, values) = integers(context, SUMMABLE_BITS)?;
     let mut totals = Array::alloc(&stream, LEN)?;
     let ours = || totals.assign(&stream, values.cumsum());
     let (times, theirs) = cub::compare(&stream, Routine::Scan, values.buffer().view(), ours)?;
@@ -50,7 +53,7 @@ pub fn scan(context: &Context) -> Result<Measurement> {
 }
 
 pub fn select(context: &Context) -> Result<Measurement> {
-    let (stream, values) = integers(context)?;
+    let (stream, values) = integers(context, 32)?;
     let mut kept = DeviceVec::with_capacity(&stream, LEN)?;
     let mut keeping_one_in = |divisor| {
         let ours = || values.select((&values % divisor).equal(0)).eval_into(&stream, &mut kept);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::dag::Dag;
 use super::element::Dtype;
-use super::reduce::Fold;
+use super::fold::Fold;
 use super::{custom, source};
 use crate::{Context, Kernel, Result};
 

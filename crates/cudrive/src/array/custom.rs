@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::dag::Dag;
 use super::element::Dtype;
-use super::reduce::Fold;
+use super::fold::Fold;
 use super::{Element, Expr, IntoExpr};
 use crate::{Error, ErrorKind};
 
@@ -226,7 +226,7 @@ impl<A, R: Element> Function<A, R> {
 }
 
 /// Your own way to combine two elements, for [`reduce`](super::ArrayOps::reduce) and
-/// [`scan`](super::ArrayOps::scan). It must be associative, and for `reduce` commutative too.
+/// [`scan`](super::ArrayOps::scan). It must be associative, and need not be commutative.
 ///
 /// ```
 /// use cudrive::array::{Array, ArrayOps, Operator};

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::custom::Snippet;
 use super::element::Dtype;
-use super::layout::{Layout, Sizes};
+use super::layout::{Layout, MAX_AXES, Sizes};
 use super::op::Op;
 use super::operand::{Leaf, Scalar};
 use crate::memory::Region;
@@ -233,6 +233,17 @@ impl<'a> Dag<'a> {
 
     pub fn vectors(&self) -> impl Iterator<Item = &Leaf<'a>> {
         self.leaves.iter().filter(|leaf| leaf.length.is_some())
+    }
+
+    /// Whether its kernel may raise a status because its device vectors differ in length.
+    pub fn can_have_unequal_lengths(&self) -> bool {
+        self.vectors().nth(1).is_some()
+    }
+
+    /// How many axes the strided kernels have room for. Device vectors have one, which leaves room
+    /// among the parameters for their lengths.
+    pub fn max_axes(&self) -> usize {
+        if self.vectors().next().is_some() { 1 } else { MAX_AXES }
     }
 
     /// The arrays whose spans meet this one.

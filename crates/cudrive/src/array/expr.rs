@@ -30,8 +30,8 @@ pub struct Expr<'a, T> {
 /// [`View`], a `&`[`DeviceVec`], or an [`Expr`].
 ///
 /// A device vector counts as having its capacity for a shape, and only the places below its length
-/// are computed. If there are several, the shortest counts. Such an expression ends in a reduction or
-/// a selection.
+/// are computed. If there are several, they must have one length, or else reading the result is an
+/// error. Such an expression ends in a reduction or a selection.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an operand with elements of type `{T}`",
     note = "borrow an array, as in `&a + &b`, and `eval` a reduction or a scan before you compute with it",

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::layout::{Layout, MAX_AXES};
+use super::layout::Layout;
 use super::plan::Plan;
 
 pub(super) struct Geometry(SmallVec<[u64; 64]>);
@@ -39,7 +39,7 @@ impl Geometry {
         for axis in words[head..].chunks_mut(width) {
             (axis[1], axis[2]) = reciprocal(axis[0]);
         }
-        words.resize(head + MAX_AXES * width, 0);
+        words.resize(head + plan.dag.max_axes() * width, 0);
         Self(words)
     }
 }

@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
+use super::fold::Fold;
 use super::op::Op;
-use super::reduce::Fold;
 use super::{
     Array, ArrayView, ArrayViewMut, Element, Expr, Float, Inexact, IntoExpr, Number, Operator,
     Ordered, Reduction, Scan, Selection,
@@ -125,8 +125,10 @@ pub trait ArrayOps<'a, T: Element>: IntoExpr<'a, T> {
     }
 
     folds! {
-        "The sum, in the same type. `f16` and `bf16` add up in `f32`." sum -> Reduction<T> = Sum(T::ZERO) where Number;
-        "The product." product -> Reduction<T> = Product(T::ONE) where Number;
+        "The sum, in the same type. For integers under 64 bits, one that does not fit is an [error](Reduction::wrapping)."
+            sum -> Reduction<T> = Sum(T::ZERO) where Number;
+        "The product, which must fit as a [`sum`](Self::sum) must."
+            product -> Reduction<T> = Product(T::ONE) where Number;
         "The mean." mean -> Reduction<T> = Mean(T::ZERO) where Inexact;
         "The least element, or NaN if there is one. There must be an element."
             min -> Reduction<T> = Min(T::BOUNDS[1]) where Ordered;
@@ -136,8 +138,10 @@ pub trait ArrayOps<'a, T: Element>: IntoExpr<'a, T> {
             argmin -> Reduction<u64> = ArgMin(T::BOUNDS[1]) where Ordered;
         "The row-major index of the first greatest element, or of the first NaN."
             argmax -> Reduction<u64> = ArgMax(T::BOUNDS[0]) where Ordered;
-        "The running sum." cumsum -> Scan<T> = Sum(T::ZERO) where Number;
-        "The running product." cumprod -> Scan<T> = Product(T::ONE) where Number;
+        "The running sum. For integers under 64 bits, one that does not fit is an [error](Scan::wrapping)."
+            cumsum -> Scan<T> = Sum(T::ZERO) where Number;
+        "The running product, which must fit as a [`cumsum`](Self::cumsum) must."
+            cumprod -> Scan<T> = Product(T::ONE) where Number;
         "The least element so far." cummin -> Scan<T> = Min(T::BOUNDS[1]) where Ordered;
         "The greatest element so far." cummax -> Scan<T> = Max(T::BOUNDS[0]) where Ordered;
     }
@@ -157,7 +161,7 @@ pub trait ArrayOps<'a, T: Element>: IntoExpr<'a, T> {
         self.cast::<bool>().cast::<u64>().sum()
     }
 
-    /// Combines the elements with your own operator, in an order of its choice.
+    /// Combines the elements with your own operator, which gets its operands in their order.
     fn reduce(self, operator: &Operator<T>) -> Reduction<'a, T> {
         Reduction::new(self.into_expr(), operator.fold(), operator.identity)
     }

@@ -30,6 +30,7 @@ mod custom;
 mod dag;
 mod element;
 mod expr;
+mod fold;
 mod geometry;
 mod layout;
 mod methods;

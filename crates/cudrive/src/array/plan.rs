@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use super::cache::{Kernels, Template};
 use super::dag::Dag;
 use super::element::Dtype;
+use super::fold::Fold;
 use super::geometry::Geometry;
 use super::layout::{Layout, MAX_AXES, Sizes};
-use super::reduce::Fold;
 use super::{ArrayView, Element};
 use crate::launch::{BufferArg, RawArg};
 use crate::memory::Region;
@@ -113,7 +113,7 @@ impl<'a> Plan<'a> {
 
     #[inline]
     pub fn arguments(&self) -> Arguments<'_> {
-        Arguments { plan: self, list: SmallVec::new() }
+        Arguments { plan: self, list: SmallVec::new(), may_fail: None }
     }
 }
 
@@ -121,6 +121,8 @@ impl<'a> Plan<'a> {
 pub(super) struct Arguments<'a> {
     plan: &'a Plan<'a>,
     list: SmallVec<[RawArg<'a>; 12]>,
+    /// The output, if the kernel may raise its status.
+    may_fail: Option<Region<'a>>,
 }
 
 impl<'a> Arguments<'a> {
@@ -154,6 +156,16 @@ impl<'a> Arguments<'a> {
         Ok(self.buffer(region, output.dtype, true))
     }
 
+    /// The output's status word if the kernel `can_fail`, and otherwise a null pointer.
+    pub fn status(&mut self, output: &Output<'a>, can_fail: bool) -> Result<&mut Self> {
+        if !can_fail || output.region.bytes() == 0 {
+            return Ok(self.bytes(&[0; 8]));
+        }
+        self.may_fail = Some(output.region);
+        let cell = self.plan.stream.status_cell(output.region.allocation)?;
+        Ok(self.buffer(cell.region, Dtype::U64, true))
+    }
+
     /// # Safety
     /// With this grid, these arguments and this layout, the kernel stays within its buffers.
     #[inline]
@@ -170,10 +182,11 @@ impl<'a> Arguments<'a> {
         }
         self.list
             .extend(dag.scalars.iter().map(|it| RawArg::of_parameter(it.bytes(), it.parameter)));
-        for length in dag.leaves.iter().filter_map(|leaf| leaf.length) {
-            self.buffer(length.word, Dtype::U64, false);
+        for length in dag.leaves.iter().filter_map(|leaf| leaf.length.as_ref()) {
+            self.buffer(length.word, Dtype::U64, false).bytes(bytemuck::bytes_of(&length.capacity));
         }
         // SAFETY: the caller's promise, and whoever made a snippet vouched for that.
-        unsafe { stream.launch_raw(kernel, &grid, &self.list) }
+        unsafe { stream.launch_raw(kernel, &grid, &self.list) }?;
+        self.may_fail.map_or(Ok(()), |output| stream.suspect(output.allocation))
     }
 }

@@ -6,11 +6,11 @@ use std::marker::PhantomData;
 use super::assign::{self, Producer};
 use super::cache::{Shape, Template};
 use super::element::Dtype;
+use super::fold::{Fold, Folding};
 use super::layout::Sizes;
 use super::plan::{Output, THREADS};
-use super::reduce::{Fold, Folding};
 use super::source::STRIDED_ROWS;
-use super::{Array, ArrayView, Element, Expr};
+use super::{Array, ArrayView, Element, Expr, Integer};
 use crate::{Grid, Result, Stream};
 
 /// Lines up to this long, and this many lines that lie side by side in memory, get one thread each.
@@ -46,6 +46,16 @@ impl<'a, T: Element> Scan<'a, T> {
     /// Leaves each element out of its own result, so that the first is the identity, such as 0.
     pub fn exclusive(self) -> Self {
         Self { is_exclusive: true, ..self }
+    }
+
+    /// Lets a running sum or product wrap around. Otherwise one that does not fit a type under 64 bits,
+    /// at any place of the result, is an error.
+    pub fn wrapping(mut self) -> Self
+    where
+        T: Integer,
+    {
+        self.folding.wraps = true;
+        self
     }
 
     /// Runs it, into a new array. The host does not wait.
@@ -92,19 +102,17 @@ fn scan(
     let rows = if dense.is_some() { kernels.rows } else { kernels.rows.min(STRIDED_ROWS) };
     let tiles = length.div_ceil(4 * THREADS * rows);
 
-    // A post has a word for each 32 bits of a total, and 16-bit floats add up in 32.
-    let posts =
-        if tiles > 1 && !is_serial { lines * tiles * output.dtype.size().div_ceil(4) } else { 0 };
+    let posts = if tiles > 1 && !is_serial { lines * tiles * post_words(folding) } else { 0 };
     let posts = plan.scratch(posts, posts)?;
     let (words, mut args) =
         ([is_exclusive.into(), length, if is_serial { lines } else { tiles }], plan.arguments());
-    args.output(output)?
-        .buffer(posts.view().region, Dtype::U64, true)
-        .bytes(folding.identity.bytes());
+    args.output(output)?.status(output, folding.is_checked())?;
+    args.buffer(posts.view().region, Dtype::U64, true).bytes(folding.identity.bytes());
     args.words(&words[..if dense.is_some() { 2 } else { 3 }]);
     let grid = Grid::new(if is_serial { lines.div_ceil(THREADS) } else { lines * tiles }, THREADS);
     let kernel = kernels.get(if is_serial { Shape::Serial } else { Shape::Strided });
-    // SAFETY: the layouts are those of the operands and the output, and each tile has its post.
+    // SAFETY: the layouts are those of the operands and the output, each tile has its post, and
+    // only a checked fold raises a status.
     unsafe {
         match dense {
             Some(layout) => args.launch(kernels.get(Shape::Dense), grid, &layout),
@@ -114,6 +122,15 @@ fn scan(
                 &plan.along(folding.line(), Some(&output.layout.reshape(plan.shape)?)),
             ),
         }
+    }
+}
+
+/// A tile's post has a word for each 32 bits of the fold's `Total` in `fold.cuh`.
+fn post_words(folding: &Folding<'_>) -> usize {
+    match (&folding.fold, folding.identity.dtype) {
+        (Fold::Sum, Dtype::F16 | Dtype::Bf16 | Dtype::F32) => 2,
+        (Fold::Sum, Dtype::C32) => 4,
+        (_, dtype) => dtype.size().div_ceil(4),
     }
 }
 

@@ -86,7 +86,8 @@ fn select(
             None => args.launch(kernels.get(Shape::Strided), grid, &plan.along(&[], None)),
         }
     }?;
-    if capacity < count { stream.suspect(storage.allocation) } else { Ok(()) }
+    let can_fail = capacity < count || dag.can_have_unequal_lengths();
+    if can_fail { stream.suspect(storage.allocation) } else { Ok(()) }
 }
 
 impl<T: Element> fmt::Debug for Selection<'_, T> {

@@ -5,11 +5,12 @@ use std::fmt::Write;
 use super::cache::Template;
 use super::dag::Dag;
 use super::element::Dtype;
+use super::fold::Fold;
 use super::op::Op;
 use super::operand::Leaf;
 use super::plan::THREADS;
-use super::reduce::Fold;
 use crate::Source;
+use crate::memory::{LENGTH_BITS, Problem};
 
 /// How many rows of four elements each thread of a strided scan or selection takes.
 pub(super) const STRIDED_ROWS: usize = 2;
@@ -18,8 +19,8 @@ macro_rules! headers {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("kernels/", $name)))),*] };
 }
 
-const HEADERS: [(&str, &str); 10] = headers!(
-    "types.cuh" "complex.cuh" "ops.cuh" "operands.cuh" "fold.cuh" "lookback.cuh"
+const HEADERS: [(&str, &str); 12] = headers!(
+    "types.cuh" "complex.cuh" "ops.cuh" "operands.cuh" "fold.cuh" "checked.cuh" "warp.cuh" "lookback.cuh"
     "map.cuh" "reduce.cuh" "scan.cuh" "select.cuh"
 );
 
@@ -66,10 +67,17 @@ pub(super) fn generate(
         lengths = lengths,
         scalars = scalars.collect::<String>(),
         leaves = dag.leaves.len(),
+        axes = dag.max_axes(),
+        has_vectors = dag.vectors().next().is_some(),
         threads = THREADS,
         rows = rows,
         strided_rows = STRIDED_ROWS.min(rows),
         is_short = dag.nodes.len() <= 12 && dag.snippets.is_empty(),
+        empty = Problem::Empty.word(),
+        unequal_lengths = Problem::UnequalLengths.word(),
+        length_bits = LENGTH_BITS,
+        sum_out_of_range = Problem::SumOutOfRange.word(),
+        product_out_of_range = Problem::ProductOutOfRange.word(),
         fold = fold.map_or("", Fold::cpp),
         stored = dtype.cpp(),
         value = value,

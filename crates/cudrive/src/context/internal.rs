@@ -21,7 +21,6 @@ pub(crate) struct Internal {
 /// The kernels of `internal.ptx`.
 pub(crate) struct TinyKernels {
     pub merge: Kernel,
-    pub raise_on_zero: Kernel,
     #[cfg(feature = "blas")]
     pub raise_on_info: Kernel,
     #[cfg(feature = "blas")]
@@ -67,7 +66,6 @@ impl Context {
             let module = self.load_own_ptx(include_str!("internal.ptx"))?;
             Ok(TinyKernels {
                 merge: module.kernel("merge")?,
-                raise_on_zero: module.kernel("raise_on_zero")?,
                 #[cfg(feature = "blas")]
                 raise_on_info: module.kernel("raise_on_info")?,
                 #[cfg(feature = "blas")]

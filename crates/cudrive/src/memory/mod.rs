@@ -31,7 +31,7 @@ pub(crate) use receipt::Receipts;
 pub(crate) use region::{HeldRegion, Mode, Region, Use};
 pub(crate) use size::Size;
 pub(crate) use staging::Staging;
-pub(crate) use status::Problem;
+pub(crate) use status::{LENGTH_BITS, Problem};
 pub use transfer::Transfer;
 pub use vec::DeviceVec;
 pub use view::{View, ViewMut};

@@ -48,6 +48,15 @@ fn operators_reduce_and_scan(context: &Context) -> Outcome {
         Some(*a)
     };
     assert!(maps.scan(&compose).to_vec(&stream)?.into_iter().eq(host.iter().scan(1 << 32, step)));
+    let composed = |maps: &mut dyn Iterator<Item = &u64>| maps.scan(1 << 32, step).last();
+    assert_eq!(Some(maps.reduce(&compose).item(&stream)?), composed(&mut host.iter()));
+    for width in [3, 1000, 100_000] {
+        let reduced = maps.reshape([host.len() / width, width])?.reduce(&compose);
+        let rows = host.chunks(width).filter_map(|row| composed(&mut row.iter()));
+        assert!(reduced.clone().axis(1).to_vec(&stream)?.into_iter().eq(rows));
+        let columns = (0..width).filter_map(|it| composed(&mut host[it..].iter().step_by(width)));
+        assert!(reduced.axis(0).to_vec(&stream)?.into_iter().eq(columns));
+    }
     let by_rows = maps.reshape([2, 150_000])?.scan(&compose).axis(1).to_vec(&stream)?;
     assert!(
         by_rows.into_iter().eq(host.chunks(150_000).flat_map(|row| row.iter().scan(1 << 32, step)))

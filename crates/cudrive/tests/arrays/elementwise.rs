@@ -11,7 +11,7 @@ pub fn cases() -> Vec<Case> {
     cases! {
         each: broadcasting_agrees_with_ndarray_and_compiles_once, assigning_to_views_agrees_with_ndarray,
             overlapping_operands_are_read_first, an_expression_is_one_kernel_with_no_temporaries,
-            integers_wrap_as_in_rust, casts_are_those_of_rust, functions_agree_with_the_host,
+            integers_wrap_and_shift_out, casts_are_those_of_rust, functions_agree_with_the_host,
             halves_round_at_each_step, complex_numbers_agree_with_the_host, comparisons_know_nan;
     }
 }
@@ -130,16 +130,17 @@ fn close(a: f64, b: f64, tolerance: f64) -> bool {
     a == b || (a.is_nan() && b.is_nan()) || (b.is_finite() && (a - b).abs() <= tolerance * b.abs())
 }
 
-fn integers_wrap_as_in_rust(context: &Context) -> Outcome {
+fn integers_wrap_and_shift_out(context: &Context) -> Outcome {
     let stream = context.stream()?;
     macro_rules! check {
         ($($type:ty)*) => {$(
-            let values = [0, 1, 2, 7, 100, !0, !6, <$type>::MIN, <$type>::MAX];
+            let values = [0, 1, 2, 7, 8, 15, 16, 31, 32, 63, 64, 100, !0, !6, <$type>::MIN, <$type>::MAX];
             agree!(&stream, values, equal, |a, b|
                 a + b => a.wrapping_add(b), a - b => a.wrapping_sub(b), a * b => a.wrapping_mul(b),
                 a / b => if b == 0 { 0 } else { a.wrapping_div(b) },
                 a % b => if b == 0 { 0 } else { a.wrapping_rem(b) },
-                a << b => a.wrapping_shl(b as u32), a >> b => a.wrapping_shr(b as u32),
+                a << b => a.unbounded_shl(b.try_into().unwrap_or(u32::MAX)),
+                a >> b => a.unbounded_shr(b.try_into().unwrap_or(u32::MAX)),
                 a & b => a & b, a | b => a | b, a ^ !b => a ^ !b, -a => a.wrapping_neg(),
                 a.abs() => (a as i128).unsigned_abs() as $type, a.minimum(b) => a.min(b), a.maximum(b) => a.max(b),
             );

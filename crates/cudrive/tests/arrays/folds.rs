@@ -13,7 +13,7 @@ pub fn cases() -> Vec<Case> {
     cases! {
         each: reductions_agree_with_ndarray, scans_agree_with_ndarray, selections_agree_with_ndarray,
             lengths_around_each_tile_size, nan_wins, empty_arrays, floats_repeat_and_stay_accurate,
-            other_element_types, several_axes_and_kept_ones;
+            long_float_sums_stay_accurate, other_element_types, several_axes_and_kept_ones;
         host: the_kernels_have_no_races;
     }
 }
@@ -178,6 +178,20 @@ fn floats_repeat_and_stay_accurate(context: &Context) -> Outcome {
     Ok(())
 }
 
+/// Each layout gives one thread or one chain of tiles many terms, which an `f32` total would round alike.
+fn long_float_sums_stay_accurate(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let tenth = Array::full(&stream, [], 0.1_f32)?;
+    let is_near = |sum: f32, count: usize| (f64::from(sum) / count as f64 / 0.1 - 1.0).abs() < 5e-7;
+    let running = tenth.broadcast([1 << 20, 2])?.cumsum().axis(0).eval(&stream)?;
+    assert!(is_near(running.slice((-1, 1))?.item(&stream)?, 1 << 20));
+    let row = Array::full(&stream, 2048, 0.1_f32)?;
+    let tall = row.broadcast([2000, 2048])?;
+    assert!(is_near(tall.cumsum().axis(0).eval(&stream)?.slice((-1, 7))?.item(&stream)?, 2000));
+    assert!(tall.sum().axis(0).to_vec(&stream)?.into_iter().all(|sum| is_near(sum, 2000)));
+    Ok(())
+}
+
 fn other_element_types(context: &Context) -> Outcome {
     let stream = context.stream()?;
     // Adding up in f16 itself would stop at 2048.
@@ -185,7 +199,7 @@ fn other_element_types(context: &Context) -> Outcome {
     assert_eq!(ones.sum().item(&stream)?, f16::from_f32(20_000.0));
     assert_eq!(ones.cumsum().to_vec(&stream)?[9999], f16::from_f32(10_000.0));
     let bytes = iota(20_000).cast::<u8>().eval(&stream)?;
-    assert_eq!(bytes.sum().item(&stream)?, (19_999 * 10_000_u32) as u8);
+    assert_eq!(bytes.sum().wrapping().item(&stream)?, (19_999 * 10_000_u32) as u8);
     assert_eq!(bytes.greater(250).count_nonzero().item(&stream)?, 78 * 5);
     assert_eq!(
         bytes.equal(255).select(bytes.greater(253)).to_vec(&stream)?,

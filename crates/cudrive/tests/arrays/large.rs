@@ -1,8 +1,9 @@
 //! Sizes past 2^32.
 
 use cudrive::Context;
+use cudrive::ErrorKind::Numerical;
 use cudrive::array::{Array, ArrayOps, Slice, iota};
-use cudrive_testkit::{Case, Outcome, cases};
+use cudrive_testkit::{Case, Outcome, cases, refused};
 
 pub fn cases() -> Vec<Case> {
     cases! {
@@ -35,7 +36,10 @@ fn counts_past_32_bits(context: &Context) -> Outcome {
     assert_eq!(bytes.cast::<u64>().sum().item(&stream)?, LEN as u64 + 1);
     assert_eq!(bytes.argmax().item(&stream)?, LEN as u64 - 2);
     assert_eq!(bytes.slice(Slice::stepping(.., -1))?.argmax().item(&stream)?, 1);
-    assert_eq!(bytes.cumsum().eval(&stream)?.slice(-3..)?.to_vec(&stream)?, [3, 5, 6]);
+    assert_eq!(bytes.cumsum().wrapping().eval(&stream)?.slice(-3..)?.to_vec(&stream)?, [3, 5, 6]);
+    // This sum is 2^64, which 64 bits would take for 0.
+    let half = Array::full(&stream, [], 1_u32 << 31)?;
+    refused(half.broadcast(1 << 33)?.sum().item(&stream), Numerical, &["does not fit u32"]);
     let kept = bytes.select(iota(LEN).not_equal(7)).eval(&stream)?;
     assert_eq!(stream.download(kept.prefix(&stream)?.slice(LEN - 4..)?)?, [1, 2, 1]);
     Ok(())

@@ -10,6 +10,7 @@ mod fixtures;
 mod folds;
 mod graphs;
 mod in_kernel;
+mod integer_folds;
 mod large;
 mod long_expressions;
 mod random;
@@ -28,6 +29,7 @@ fn main() -> std::process::ExitCode {
         folds::cases(),
         graphs::cases(),
         in_kernel::cases(),
+        integer_folds::cases(),
         large::cases(),
         long_expressions::cases(),
         random::cases(),

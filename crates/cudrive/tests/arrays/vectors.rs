@@ -1,7 +1,7 @@
 //! Vectors whose length a kernel decides, and the status that an overflow leaves.
 
 use cudrive::ErrorKind::{ArgumentMismatch, Busy, InvalidInput, Overflow, ShapeMismatch};
-use cudrive::array::{Array, ArrayOps, iota};
+use cudrive::array::{Array, ArrayOps, Expr, iota};
 use cudrive::{Context, DeviceVec, Grid, Module, Source, Stream};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
@@ -9,7 +9,7 @@ pub fn cases() -> Vec<Case> {
     cases! {
         each: kernels_push_from_divergent_lanes, a_later_kernel_reads_the_length, the_host_sets_the_length,
             an_overflow_passes_to_what_depends_on_it, expressions_stop_at_the_length,
-            a_selection_can_overflow, a_replay_reports_its_own_overflow, the_element_type_is_checked,
+            unequal_lengths_are_an_error, the_most_operands_fit_a_kernel, a_selection_can_overflow, a_replay_reports_its_own_overflow, the_element_type_is_checked,
             a_graphs_own_buffers_keep_no_status, a_refused_assignment_keeps_the_status;
     }
 }
@@ -125,20 +125,61 @@ fn expressions_stop_at_the_length(context: &Context) -> Outcome {
     assert_eq!((&thirds / 3).sum().item(&stream)?, (0..=16_666).sum());
     assert_eq!(thirds.argmax().item(&stream)?, 16_666);
     let few = (&thirds + 1).select(thirds.less(10)).eval(&stream)?;
-    assert_eq!((&few * &thirds).select(true).to_vec(&stream)?, [0, 12, 42, 90]);
-    let short = DeviceVec::from_buffer(&stream, stream.upload(&[1, 10, 100])?, 2)?;
-    assert_eq!((&few * &short + &few).sum().item(&stream)?, 2 + 44);
+    let small = DeviceVec::from_buffer(&stream, stream.upload(&[0, 3, 6, 9, 100])?, 4)?;
+    assert_eq!((&few * &small).select(true).to_vec(&stream)?, [0, 12, 42, 90]);
     assert_eq!(few.cast::<f32>().mean().item(&stream)?, 5.5);
 
     let none = few.select(few.greater(99)).eval(&stream)?;
     assert_eq!((none.sum().item(&stream)?, none.select(true).to_vec(&stream)?), (0, vec![]));
     refused(none.argmax().item(&stream), InvalidInput, &["empty device vector"]);
     refused((&few + 1).eval(&stream), InvalidInput, &["select(true)"]);
+    refused(few.sum().axes([]).eval(&stream), InvalidInput, &["select(true)"]);
     refused(
         (&few + all.broadcast([2, 50_000])?).sum().eval(&stream),
         ShapeMismatch,
         &["50000", "[2, 50000]"],
     );
+    Ok(())
+}
+
+fn unequal_lengths_are_an_error(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let twos =
+        |len, capacity| DeviceVec::from_buffer(&stream, stream.full(capacity, 2).unwrap(), len);
+    for (len, capacity) in [(3, 10), (3, 3), (0, 0), (1, 1), (9000, 9000)] {
+        let (six, other) = (twos(6, 10)?, twos(len, capacity)?);
+        let words = ["unequal lengths", &format!("{} and {}", len.min(6), len.max(6))];
+        refused((&six * &other).select(true).to_vec(&stream), ShapeMismatch, &words);
+        refused((&other * &six).sum().item(&stream), ShapeMismatch, &words);
+    }
+
+    // Each replay sees the lengths of that moment.
+    let (six, mut other) = (twos(6, 6)?, twos(0, 8)?);
+    let (graph, dot) = context.record_with(|stream| (&six * &other).sum().eval(stream))?;
+    other.set_len(&stream, 7)?;
+    stream.replay(&graph)?;
+    refused(dot.item(&stream), ShapeMismatch, &["6 and 7"]);
+    other.set_len(&stream, 6)?;
+    stream.replay(&graph)?;
+    assert_eq!(dot.item(&stream)?, 24);
+
+    // An overflow is the cause of what follows from it, and once it is forgiven the capacity is the length.
+    let mut full = DeviceVec::with_capacity(&stream, 4)?;
+    squares(&stream, &mut full, 6)?;
+    refused((&six * &full).sum().item(&stream), Overflow, &["capacity of 6"]);
+    full.clear_status(&stream)?;
+    refused((&six * &full).sum().item(&stream), ShapeMismatch, &["4 and 6"]);
+    assert_eq!((&twos(4, 9)? * &full).sum().item(&stream)?, 28);
+    Ok(())
+}
+
+fn the_most_operands_fit_a_kernel(context: &Context) -> Outcome {
+    let (stream, one) = (context.stream()?, cudrive::Complex::<f64>::ONE);
+    let vectors: Vec<_> = (0..32)
+        .map(|_| DeviceVec::from_buffer(&stream, stream.full(3, one).unwrap(), 2).unwrap())
+        .collect();
+    let sum = vectors.iter().fold(Expr::new(one), |sum, vector| sum + vector);
+    assert_eq!((0..47).fold(sum, |sum, _| sum + one).sum().item(&stream)?, one * 160.0);
     Ok(())
 }
 

@@ -15,6 +15,11 @@
 namespace cudrive {{
 using Stored = {stored};
 using Value = {value};
+constexpr bool HAS_VECTORS = {has_vectors};
+constexpr int AXES = {axes};
+// Status words, as `Problem` in status.rs describes them.
+constexpr Size EMPTY = {empty}, UNEQUAL_LENGTHS = {unequal_lengths}, LENGTH_BITS = {length_bits};
+constexpr Size SUM_OUT_OF_RANGE = {sum_out_of_range}, PRODUCT_OUT_OF_RANGE = {product_out_of_range};
 }}
 
 #include "cudrive/array/{template}"

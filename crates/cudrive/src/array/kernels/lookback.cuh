@@ -3,34 +3,14 @@
 // A block posts its own total, reads its predecessors' back to one that has posted its prefix, and then
 // posts its own prefix. It waits only for blocks that started before it.
 #pragma once
-#include "operands.cuh"
+#include "warp.cuh"
 
 namespace cudrive {
-
-constexpr unsigned ALL = ~0u, WARPS = THREADS / 32;
 
 INLINE void pause([[maybe_unused]] unsigned nanoseconds) {
 #if __CUDA_ARCH__ >= 700
     __nanosleep(nanoseconds);
 #endif
-}
-
-template <class T>
-INLINE T from_lane(T value, unsigned lane) {
-    Words<T> words = Words<T>::of(value);
-    EACH(i, Words<T>::COUNT) words.at[i] = __shfl_sync(ALL, words.at[i], lane);
-    return words.value();
-}
-
-// The total of this lane and those below it.
-template <class F, class T>
-INLINE T scan_warp(T value) {
-    unsigned lane = threadIdx.x % 32;
-    EACH(level, 5) {
-        T lower = from_lane(value, lane - (1 << level));
-        if (lane >= 1 << level) value = F::combine(lower, value);
-    }
-    return value;
 }
 
 // Each 32 bits of a post travel in one word with its tag, so a post needs no fence. It starts as zeros.
@@ -115,9 +95,7 @@ struct Board {
     }
 };
 
-// A warp takes N × 32 neighbouring places of its block's tile, in rows of this many.
-constexpr unsigned WARP_ROW = 4 * 32;
-
+// A warp takes N × 32 neighbouring places of its block's tile, in rows of WARP_ROW.
 template <int N>
 INLINE Size first_in_tile(unsigned tile) {
     return Size(tile) * N * THREADS + threadIdx.x / 32 * N * 32 + threadIdx.x % 32 * 4;

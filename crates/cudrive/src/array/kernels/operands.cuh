@@ -5,7 +5,7 @@
 //   LENGTHS(X)              X(number) for each array that is a device vector
 //   LEAVES                  how many arrays and counters there are
 //   IS_SHORT                whether the expression needs few registers, so that more blocks can fit
-//   THREADS, ROWS, STRIDED_ROWS, Stored, Value
+//   THREADS, ROWS, STRIDED_ROWS, Stored, Value, HAS_VECTORS, AXES and the status words
 #pragma once
 #include <cudrive/early.cuh>
 
@@ -31,18 +31,27 @@ INLINE Value evaluate(const Point& point);
 // Each operand is a parameter of its own, which is how launches track buffers and graphs change scalars.
 #define ARRAY_PARAMETER(n, T) , const T* a##n
 #define SCALAR_PARAMETER(n, T) , T s##n
-#define LENGTH_PARAMETER(n) , const Size* length##n
+#define LENGTH_PARAMETER(n) , const Size* length##n, Size capacity##n
 #define PARAMETERS ARRAYS(ARRAY_PARAMETER) SCALARS(SCALAR_PARAMETER) LENGTHS(LENGTH_PARAMETER)
 #define ARRAY_ARGUMENT(n, T) , a##n
 #define SCALAR_ARGUMENT(n, T) , s##n
-#define LENGTH_ARGUMENT(n) , length##n
+#define LENGTH_ARGUMENT(n) , length##n, capacity##n
 #define ARGUMENTS ARRAYS(ARRAY_ARGUMENT) SCALARS(SCALAR_ARGUMENT) LENGTHS(LENGTH_ARGUMENT)
 
-// How many of `count` places are in use.
-INLINE Size in_use(Size count PARAMETERS) {
-#define SHORTEN(n) count = min(count, *length##n);
-    LENGTHS(SHORTEN)
-    return count;
+// A status that is there already came from an operand, and so is the cause.
+INLINE void raise(Size* status, Size word) { atomicCAS(status, 0, word); }
+
+// How many of `count` places are in use. None is, if device vectors disagree on that.
+INLINE Size in_use(Size count, Size* status PARAMETERS) {
+    Size shortest = ~0ull, longest = 0;
+#define MEASURE(n)                                          \
+    shortest = min(shortest, min(*length##n, capacity##n)); \
+    longest = max(longest, min(*length##n, capacity##n));
+    LENGTHS(MEASURE)
+    if (shortest >= longest) return min(count, shortest);
+    constexpr Size MOST = (1ull << LENGTH_BITS) - 1;
+    if (threadIdx.x == 0) raise(status, UNEQUAL_LENGTHS | min(shortest, MOST) << LENGTH_BITS | min(longest, MOST));
+    return 0;
 }
 
 // A thread takes rows of four neighbours. This is the place of its `i`th element.
@@ -82,7 +91,7 @@ struct Geometry {
     struct Axis {
         Size size, reciprocal, shift;
         long long strides[LEAVES + 1];
-    } axes[8];
+    } axes[AXES];
 
     // Loads the operands at these places, and gives the output's offsets for them.
     template <int N>

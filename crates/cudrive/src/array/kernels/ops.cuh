@@ -33,13 +33,13 @@ INLINE T neg(T a) {
 
 template <class T>
 INLINE T div(T a, T b) {
-    if constexpr (is_integer<T>) return b == 0 ? 0 : T(-1) < 0 && b == T(-1) ? neg(a) : a / b;
+    if constexpr (is_integer<T>) return b == 0 ? 0 : is_signed<T> && b == T(-1) ? neg(a) : a / b;
     else return a / b;
 }
 
 template <class T>
 INLINE T rem(T a, T b) {
-    if constexpr (is_integer<T>) return b == 0 || (T(-1) < 0 && b == T(-1)) ? 0 : a % b;
+    if constexpr (is_integer<T>) return b == 0 || (is_signed<T> && b == T(-1)) ? 0 : a % b;
     else return ::fmod(a, b);
 }
 
@@ -49,8 +49,11 @@ INLINE T bit_not(T a) {
     else return ~a;
 }
 
-template <class T> INLINE T shl(T a, T b) { return T(bits(a) << (b & (8 * sizeof(T) - 1))); }
-template <class T> INLINE T shr(T a, T b) { return a >> (b & (8 * sizeof(T) - 1)); }
+// As in NumPy, a count that is negative, or the width or more, shifts every bit out.
+template <class T> INLINE bool shifts_out(T count) { return bits(count) >= 8 * sizeof(T); }
+template <class T> INLINE T shl(T a, T b) { return shifts_out(b) ? 0 : T(bits(a) << b); }
+template <class T> INLINE T shr(T a, T b) { return shifts_out(b) ? T(a < 0 ? -1 : 0) : T(a >> b); }
+
 template <class T> INLINE bool is_nan(T a) { return a != a; }
 template <class T> INLINE bool is_finite(T a) { return a - a == T{}; }
 template <class T> INLINE T minimum(T a, T b) { return a < b || is_nan(a) ? a : b; }
@@ -83,8 +86,7 @@ INLINE Wide<Stored> cast(T a) {
     } else if constexpr (is_complex<T>) {
         return cast<Stored>(a.re);
     } else if constexpr (is_integer<To> && is_float<T>) {
-        constexpr bool is_signed = To(-1) < 0;
-        constexpr To most = To(~0ull >> (64 - 8 * sizeof(To) + is_signed)), least = is_signed ? -most - 1 : 0;
+        constexpr To most = To(~0ull >> (64 - 8 * sizeof(To) + is_signed<To>)), least = is_signed<To> ? -most - 1 : 0;
         return a != a ? 0 : a >= T(most) ? most : a <= T(least) ? least : To(a);
     } else {
         return settle<Stored>(a);

@@ -59,7 +59,7 @@ __global__ __launch_bounds__(THREADS, IS_SHORT ? 5 : 2)
 void dense(Stored* out, Size* header, Size* posts, Size capacity, Size length, Dense layout PARAMETERS) {
     start_early();
     constexpr int N = 4 * ROWS;
-    const Size count = in_use(length ARGUMENTS);
+    const Size count = in_use(length, header ARGUMENTS);
     if (is_spare<N>(header, count)) return;
     Point points[N];
     layout.load(points, first_in_tile<N>(blockIdx.x), WARP_ROW, count ARGUMENTS);
@@ -70,7 +70,7 @@ __global__ __launch_bounds__(THREADS) void strided(Stored* out, Size* header, Si
                                                    Geometry layout PARAMETERS) {
     start_early();
     constexpr int N = 4 * STRIDED_ROWS;
-    const Size count = in_use(length ARGUMENTS);
+    const Size count = in_use(length, header ARGUMENTS);
     if (is_spare<N>(header, count)) return;
     Point points[N];
     long long unused[N];

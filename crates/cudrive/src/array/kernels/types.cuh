@@ -22,6 +22,11 @@ template <class T> constexpr bool is_complex = false;
 template <class T> constexpr bool is_complex<Complex<T>> = true;
 template <class T> constexpr bool is_float = same<T, float> || same<T, double>;
 template <class T> constexpr bool is_integer = !is_float<T> && !is_complex<T> && !same<T, bool>;
+template <class T> constexpr bool is_signed = T(-1) < 0;
+
+template <bool IsFirst, class A, class B> struct Choice { using Type = B; };
+template <class A, class B> struct Choice<true, A, B> { using Type = A; };
+template <bool IsFirst, class A, class B> using Either = typename Choice<IsFirst, A, B>::Type;
 
 template <class T> INLINE T widen(T stored) { return stored; }
 INLINE bool widen(Bool stored) { return stored.bits != 0; }
