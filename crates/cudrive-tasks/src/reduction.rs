@@ -16,9 +16,8 @@ use crate::{Data, Result, Task};
 
 /// What has been reduced at one rank, and has not joined its data yet.
 pub(crate) struct Partial {
+    /// Its first task's accumulator.
     sum: Data,
-    /// It is still its first task's accumulator, which that task may have shortened.
-    is_first: bool,
     reducer: Reducer,
     runner: usize,
 }
@@ -63,26 +62,20 @@ impl Engine {
     ) -> Result<()> {
         let is_alike = |it: &mut Box<Partial>| Some(it.runner) == runner && it.reducer == *reducer;
         let partial = program.entries[data.slot()].partial.take_if(is_alike);
-        let Some(mut partial) = partial else {
+        let Some(partial) = partial else {
             self.close_partial(program, ready, data)?;
             let owner = self.router.as_ref().and_then(|router| router.owner(data));
             let Some(runner) = runner.filter(|&runner| Some(runner) != owner) else {
                 return self.combine(program, ready, [data, accumulator], reducer, None);
             };
             let (sum, reducer) = (accumulator.clone(), reducer.clone());
-            let partial = Partial { sum, is_first: true, reducer, runner };
+            let partial = Partial { sum, reducer, runner };
             program.entries[data.slot()].partial = Some(Box::new(partial));
             program.reduced.insert(data.id(), data.clone());
             return Ok(());
         };
-        let first = partial.is_first.then(|| data.accumulator(program, reducer));
-        let first = first.map(|sum| std::mem::replace(&mut partial.sum, sum));
-        let outcome = first.iter().chain([accumulator]).try_for_each(|more| {
-            self.combine(program, ready, [&partial.sum, more], reducer, runner)
-        });
-        partial.is_first = false;
+        let outcome = self.combine(program, ready, [&partial.sum, accumulator], reducer, runner);
         program.entries[data.slot()].partial = Some(partial);
-        program.litter.extend(first);
         outcome
     }
 

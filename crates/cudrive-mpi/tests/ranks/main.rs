@@ -46,11 +46,14 @@ fn rearrange(cluster: &Cluster, data: &Data, die: usize) -> Result<()> {
 
 fn random_programs() -> Outcome {
     let _universe = job::universe()?;
-    random::run_all(&Context::open()?, 0..10, 3000, |count| {
+    let total = |count| {
         let mut total = 0;
         SimpleCommunicator::world().all_reduce_into(&count, &mut total, SystemOperation::sum());
         total
-    })
+    };
+    let context = Context::open()?;
+    random::run_all(&context, 0..10, 3000, total)?;
+    random::run_all(&context, 0..6, 3, total)
 }
 
 fn random_programs_equal_a_sequential_run(context: &Context) -> Outcome {

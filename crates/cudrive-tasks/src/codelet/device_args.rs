@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudrive::array::{self, ArrayView, ArrayViewMut};
 use cudrive::{Buffer, Context, DeviceVec, Stream, View, ViewMut};
@@ -17,8 +17,7 @@ use crate::{Element, Result};
 #[derive(Clone, Copy)]
 #[allow(missing_debug_implementations, reason = "public only for the sealed traits")]
 pub struct DeviceSlot {
-    store: NonNull<dyn Store>,
-    serial: u64,
+    held: NonNull<Held>,
     pub(crate) shape: Shape,
     bytes: usize,
     /// The elements in use, or `None` if only the device knows.
@@ -36,12 +35,19 @@ impl DeviceSlot {
         len: Option<usize>,
         writes: bool,
     ) -> Self {
-        let serial = held.serial;
-        let store = match writes {
-            true => NonNull::from(&mut **Arc::get_mut(held).expect("it was seen to be free")),
-            false => NonNull::from(&***held),
+        let held = match writes {
+            true => NonNull::from(Arc::get_mut(held).expect("it was seen to be free")),
+            false => NonNull::from(&**held),
         };
-        Self { store, serial, shape: piece.shape, bytes: piece.bytes(), len }
+        Self { held, shape: piece.shape, bytes: piece.bytes(), len }
+    }
+
+    /// # Safety
+    /// As for [`store_mut`](Self::store_mut).
+    #[inline]
+    pub(crate) unsafe fn held_mut(&mut self) -> &mut Held {
+        // SAFETY: the caller promises that it is alive, and not used otherwise.
+        unsafe { self.held.as_mut() }
     }
 
     /// # Safety
@@ -49,7 +55,7 @@ impl DeviceSlot {
     #[inline]
     pub(crate) unsafe fn store(&self) -> &dyn Store {
         // SAFETY: the caller's promise.
-        unsafe { self.store.as_ref() }
+        &**unsafe { self.held.as_ref() }
     }
 
     /// # Safety
@@ -57,7 +63,7 @@ impl DeviceSlot {
     #[inline]
     pub(crate) unsafe fn store_mut(&mut self) -> &mut dyn Store {
         // SAFETY: the caller's promise.
-        unsafe { self.store.as_mut() }
+        &mut **unsafe { self.held.as_mut() }
     }
 
     /// # Safety
@@ -68,17 +74,12 @@ impl DeviceSlot {
         (unsafe { self.store() } as &dyn Any).downcast_ref().expect(TYPED)
     }
 
-    /// Also gives the length.
-    ///
     /// # Safety
     /// As for [`store_mut`](Self::store_mut).
     #[inline]
-    pub(super) unsafe fn typed_mut<S: Store>(&mut self) -> (&mut S, &mut Option<usize>) {
+    pub(super) unsafe fn typed_mut<S: Store>(&mut self) -> &mut S {
         // SAFETY: the caller's promise.
-        (
-            (unsafe { self.store.as_mut() } as &mut dyn Any).downcast_mut().expect(TYPED),
-            &mut self.len,
-        )
+        (unsafe { self.store_mut() } as &mut dyn Any).downcast_mut().expect(TYPED)
     }
 
     /// Tells its memory from any other, and from what a task may swap that for.
@@ -87,7 +88,8 @@ impl DeviceSlot {
     /// As for [`store`](Self::store).
     pub(crate) unsafe fn identity(&self) -> (u64, u64) {
         // SAFETY: the caller's promise.
-        (self.serial, unsafe { self.store() }.bytes().as_raw())
+        let held = unsafe { self.held.as_ref() };
+        (held.serial, held.bytes().as_raw())
     }
 
     /// Whether its store still fits it. A task gets a `&mut DeviceVec`, and so could replace that.
@@ -175,45 +177,64 @@ impl<'a, T: Element> DeviceVector<'a, T> {
 /// # Ok::<(), cudrive_tasks::Error>(())
 /// ```
 pub struct DeviceVectorMut<'a, T> {
-    store: &'a mut VectorStore<T>,
+    /// Its unwritten elements are zeroed only as they are exposed, so filling it needs no zeroing.
+    held: &'a mut Held,
     len: &'a mut Option<usize>,
     stream: &'a Stream,
+    /// What [`view`](Self::view), which cannot zero them in place, shows before that.
+    zeroed_copy: OnceLock<Buffer<T>>,
 }
 
 impl<'a, T: Element> DeviceVectorMut<'a, T> {
     /// # Safety
     /// As for [`DeviceSlot::store_mut`].
     pub(super) unsafe fn new(slot: &'a mut DeviceSlot, stream: &'a Stream) -> Self {
-        // SAFETY: the caller's promise.
-        let (store, len) = unsafe { slot.typed_mut() };
-        Self { store, len, stream }
+        // SAFETY: the caller promises that it is alive, and not used otherwise.
+        let held = unsafe { slot.held.as_mut() };
+        Self { held, len: &mut slot.len, stream, zeroed_copy: OnceLock::new() }
+    }
+
+    fn vec(&self) -> &DeviceVec<T> {
+        &(&**self.held as &dyn Any).downcast_ref::<VectorStore<T>>().expect(TYPED).vec
+    }
+
+    fn vec_mut(&mut self) -> &mut DeviceVec<T> {
+        &mut (&mut **self.held as &mut dyn Any).downcast_mut::<VectorStore<T>>().expect(TYPED).vec
     }
 
     fn shared(&self) -> DeviceVector<'_, T> {
-        DeviceVector { vec: &self.store.vec, len: *self.len, stream: self.stream }
+        DeviceVector { vec: self.vec(), len: *self.len, stream: self.stream }
     }
 
     /// How many elements it has room for.
     pub fn capacity(&self) -> usize {
-        self.store.vec.capacity()
+        self.vec().capacity()
     }
 
     /// It, for a kernel or an array operation that may change its length. The host no longer knows
     /// the length after this. Going past the capacity fails the task.
+    ///
+    /// A kernel that lengthens it with `resize` writes the elements that this adds.
     pub fn as_vec_mut(&mut self) -> Result<&mut DeviceVec<T>> {
         if let Some(len) = *self.len {
-            self.store.set_len(self.stream, len)?;
+            self.held.initialize(self.stream, len)?;
+            self.held.set_len(self.stream, len)?;
         }
         Ok(self.as_vec_to_fill())
     }
 
-    /// As [`as_vec_mut`](Self::as_vec_mut), for work that sets the length without looking at it: a
-    /// selection, or a kernel that calls `resize`. It starts with any length, which can save a launch,
-    /// so it is wrong for a kernel that calls `push`.
+    /// As [`as_vec_mut`](Self::as_vec_mut), for work that sets the length and every element in use
+    /// without looking at them: a selection, or a kernel that calls `resize`. It starts with any
+    /// length, which can save a launch, unless it has been [cleared](Self::clear) for a kernel that
+    /// calls `push`.
     pub fn as_vec_to_fill(&mut self) -> &mut DeviceVec<T> {
-        self.store.note_len(None);
+        if *self.len == Some(0) {
+            // A stream that refuses this refuses the work that follows too.
+            let _ = self.held.set_len(self.stream, 0);
+        }
+        self.held.note_len(None);
         *self.len = None;
-        &mut self.store.vec
+        self.vec_mut()
     }
 
     /// See [`DeviceVector::known_len`].
@@ -233,20 +254,30 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
 
     /// The elements in use, to read. This waits as [`len`](Self::len) does.
     pub fn view(&self) -> Result<View<'_, T>> {
-        self.shared().view()
+        let written = self.held.initialized();
+        let Some(len) = self.len.filter(|&len| written < len) else { return self.shared().view() };
+        if self.zeroed_copy.get().is_none() {
+            let mut copy = self.stream.zeros(len)?;
+            let start = copy.view_mut().into_slice(..written)?;
+            self.stream.copy(self.vec().storage().slice(..written)?, start)?;
+            self.zeroed_copy.get_or_init(|| copy);
+        }
+        Ok(self.zeroed_copy.get().expect("it was just made").slice(..len)?)
     }
 
     /// The elements in use, to write. This waits as [`len`](Self::len) does.
     pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
+        self.held.initialize(self.stream, self.len.unwrap_or(0))?;
         let len = self.len()?;
-        Ok(self.store.vec.storage_mut().into_slice(..len)?)
+        Ok(self.vec_mut().storage_mut().into_slice(..len)?)
     }
 
     /// Shortens it to at most `len` elements, after the work on the stream so far. This never waits.
     pub fn truncate(&mut self, len: usize) -> Result<()> {
+        let stream = self.stream;
         match self.len {
             Some(known) => *known = len.min(*known),
-            None => self.store.vec.truncate(self.stream, len)?,
+            None => self.vec_mut().truncate(stream, len)?,
         }
         Ok(())
     }
@@ -256,11 +287,16 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
         *self.len = Some(0);
     }
 
-    /// Sets the length, up to the capacity. Elements that this uncovers are unspecified.
+    /// Sets the length, up to the capacity. Elements that this uncovers are zeros, or hold what
+    /// the vector had there before. If a kernel has decided its length, this may wait for that.
     pub fn set_len(&mut self, len: usize) -> Result<()> {
         if len > self.capacity() {
             return Err(overflow(len, self.capacity()));
         }
+        if self.len.is_none() && self.held.initialized() < len {
+            self.held.mark_initialized(self.len()?);
+        }
+        self.held.initialize(self.stream, len)?;
         *self.len = Some(len);
         Ok(())
     }
@@ -312,7 +348,7 @@ impl<'a, T: Element> DeviceMatrixMut<'a, T> {
     pub(super) unsafe fn new(slot: &'a mut DeviceSlot) -> Self {
         let shape = slot.shape;
         // SAFETY: the caller's promise.
-        Self(unsafe { slot.typed_mut::<Buffer<T>>() }.0.view_mut(), shape)
+        Self(unsafe { slot.typed_mut::<Buffer<T>>() }.view_mut(), shape)
     }
 
     /// How many rows it has.
@@ -357,7 +393,7 @@ macro_rules! debug {
 
 debug! {
     DeviceVector, |it| it.vec;
-    DeviceVectorMut, |it| it.store.vec;
+    DeviceVectorMut, |it| it.vec();
     DeviceMatrix, |it| (it.rows(), it.cols());
     DeviceMatrixMut, |it| (it.rows(), it.cols());
 }

@@ -97,7 +97,8 @@ impl<'a, T: Copy> VectorMut<'a, T> {
         Ok(())
     }
 
-    /// Sets the length, up to the capacity. Elements that this uncovers are unspecified.
+    /// Sets the length, up to the capacity. Elements that this uncovers are zeros, or hold what
+    /// the vector had there before.
     #[inline]
     pub fn set_len(&mut self, len: usize) -> Result<()> {
         if len > self.capacity() {
@@ -216,7 +217,13 @@ impl<'a, T> MatrixRef<'a, T> {
     where
         T: Clone,
     {
-        let mut all = Vec::with_capacity(self.rows * self.cols);
+        self.append_to(Vec::with_capacity(self.rows * self.cols))
+    }
+
+    pub(crate) fn append_to(&self, mut all: Vec<T>) -> Vec<T>
+    where
+        T: Clone,
+    {
         self.iter_rows().take_while(|_| self.cols > 0).for_each(|row| all.extend_from_slice(row));
         all
     }
@@ -268,7 +275,7 @@ impl<'a, T> MatrixMut<'a, T> {
     where
         T: Copy,
     {
-        self.iter_rows_mut().for_each(|row| row.fill(value));
+        self.iter_rows_mut().take_while(|row| !row.is_empty()).for_each(|row| row.fill(value));
     }
 
     /// Each row.

@@ -102,7 +102,7 @@ kinds! {
         &'a T = &*slot.start.cast();
         &'a mut T = &mut *slot.start.cast();
         View<'a, T> = slot.typed::<Buffer<T>>().view();
-        ViewMut<'a, T> = slot.typed_mut::<Buffer<T>>().0.view_mut();
+        ViewMut<'a, T> = slot.typed_mut::<Buffer<T>>().view_mut();
     }
     Vector, |slot, stream| {
         &'a [T] = slice::from_raw_parts(slot.start.cast(), slot.len);

@@ -8,7 +8,7 @@ use cudrive::{Grid, Kernel, Stream, bytemuck};
 
 use super::{DeviceSlot, HostSlot, Kind, MatrixMut, MatrixRef, PerContext};
 use crate::engine::{self, Body, Engine, Places, Profile};
-use crate::{Element, Outcome};
+use crate::{Element, Outcome, Vector};
 
 /// How [`Reduce`](crate::Reduce) combines two elements. It should be associative.
 ///
@@ -42,20 +42,20 @@ pub enum Sum {}
 #[derive(Debug)]
 pub enum Product {}
 
-/// Keeps the least. NaN is passed over.
+/// Keeps the least. NaN wins.
 #[derive(Debug)]
 pub enum Min {}
 
-/// Keeps the greatest. NaN is passed over.
+/// Keeps the greatest. NaN wins.
 #[derive(Debug)]
 pub enum Max {}
 
 macro_rules! operators {
-    ($($type:ty),*: $add:expr, $multiply:expr, $greatest:ident, $least:ident) => {$(
+    ($($type:ty),*: $add:expr, $multiply:expr, $min:expr, $max:expr, $greatest:ident, $least:ident) => {$(
         operators!(@one $type, Sum, 0 as $type, $add);
         operators!(@one $type, Product, 1 as $type, $multiply);
-        operators!(@one $type, Min, <$type>::$greatest, <$type>::min);
-        operators!(@one $type, Max, <$type>::$least, <$type>::max);
+        operators!(@one $type, Min, <$type>::$greatest, $min);
+        operators!(@one $type, Max, <$type>::$least, $max);
     )*};
     (@one $type:ty, $operator:ident, $identity:expr, $combine:expr) => {
         impl Operator<$type> for $operator {
@@ -70,8 +70,12 @@ macro_rules! operators {
     };
 }
 
-operators!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize: |a, b| a.wrapping_add(b), |a, b| a.wrapping_mul(b), MAX, MIN);
-operators!(f32, f64: |a, b| a + b, |a, b| a * b, INFINITY, NEG_INFINITY);
+operators!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize: |a, b| a.wrapping_add(b), |a, b| a.wrapping_mul(b), Ord::min, Ord::max, MAX, MIN);
+// As on a device, -0 is less than +0.
+operators!(f32, f64: |a, b| a + b, |a, b| a * b,
+    |a, b| if a.is_nan() || (!b.is_nan() && a.total_cmp(&b).is_le()) { a } else { b },
+    |a, b| if a.is_nan() || (!b.is_nan() && a.total_cmp(&b).is_ge()) { a } else { b },
+    INFINITY, NEG_INFINITY);
 
 /// The PTX that combines, if this is one of our operators on a type that devices have it for.
 fn ptx<T: 'static, O: 'static>() -> Option<String> {
@@ -144,12 +148,20 @@ impl Reducer {
     }
 }
 
-/// Its slots are the data, and then the accumulator. A vector keeps its own length.
+/// Its slots are the data, and then the accumulator. A vector keeps its own length, unless that would
+/// lose a contribution.
 struct Fold<T, O> {
     profile: Profile,
     ptx: Option<String>,
     kernels: PerContext<Kernel>,
     types: PhantomData<fn() -> (T, O)>,
+}
+
+impl<T: Element, O: Operator<T>> Fold<T, O> {
+    fn contributes(elements: &[T]) -> bool {
+        let identity = O::IDENTITY;
+        elements.iter().any(|it| bytemuck::bytes_of(it) != bytemuck::bytes_of(&identity))
+    }
 }
 
 impl<T: Element, O: Operator<T>> Body for Fold<T, O> {
@@ -166,6 +178,16 @@ impl<T: Element, O: Operator<T>> Body for Fold<T, O> {
         {
             into.iter_mut().zip(from).for_each(|(into, &from)| *into = O::combine(*into, from));
         }
+        let [into, from] = slots else { unreachable!("it has two slots") };
+        if into.len < from.len {
+            // SAFETY: only vectors differ in length, and the task writes one and reads the other.
+            let (mut into, from) =
+                unsafe { (Vector::<T>::on_host_mut(into), Vector::<T>::on_host(from)) };
+            let rest = &from[into.len()..];
+            if Self::contributes(rest) {
+                into.extend_from_slice(rest)?;
+            }
+        }
         Ok(())
     }
 
@@ -174,16 +196,24 @@ impl<T: Element, O: Operator<T>> Body for Fold<T, O> {
         let kernel =
             self.kernels.get(stream.context(), |it| Ok(it.load_ptx(ptx)?.kernel("fold")?))?;
         let [into, from] = slots else { unreachable!("it has two slots") };
-        // SAFETY: the caller's promise. The kernel touches the first `count` elements of each, and
-        // combining those past the data's own length does no harm.
-        unsafe {
-            let count = from.len.map_or_else(|| from.store().receipt(stream)?.wait(), Ok)?;
-            let args = (
-                into.store_mut().bytes_mut().reinterpret::<T>()?,
-                from.store().bytes().reinterpret::<T>()?,
-                count as u64,
-            );
-            Ok(stream.launch(kernel, Grid::covering(count, 256), args)?)
+        let len_of = |slot: &DeviceSlot| {
+            // SAFETY: the task may at least read each.
+            slot.len.map_or_else(|| unsafe { slot.store() }.receipt(stream)?.wait(), Ok)
+        };
+        let (ours, theirs) = (len_of(into)?, len_of(from)?);
+        // SAFETY: the task writes one and reads the other, and they are different pieces.
+        let (target, source) =
+            unsafe { (into.held_mut(), from.store().bytes().reinterpret::<T>()?) };
+        let count = ours.min(theirs);
+        let args = (target.bytes_mut().reinterpret::<T>()?, source, count as u64);
+        // SAFETY: the kernel touches the first `count` elements of each, which both have.
+        unsafe { stream.launch(kernel, Grid::covering(count, 256), args) }?;
+        let rest = source.slice(count..theirs)?;
+        if ours < theirs && Self::contributes(&stream.download(rest)?) {
+            stream.copy(rest, target.bytes_mut().reinterpret::<T>()?.into_slice(ours..theirs)?)?;
+            target.mark_initialized(theirs);
+            into.len = Some(theirs);
         }
+        Ok(())
     }
 }

@@ -116,8 +116,9 @@ modes! {
     /// Data that a task only reads. It follows earlier writers, and runs beside other readers.
     Read<D>: Ref, DeviceRef, on_host, on_device;
 
-    /// Data whose old value a task does not need, and so is not moved, and need not be good. It starts
-    /// with unspecified elements, and a vector starts at its full capacity.
+    /// Data whose old value a task does not need, and so is not moved, and need not be good. A vector
+    /// starts at its full capacity. An element that the task skips is zero, or keeps a value that the
+    /// data has had before, so data that was made as zeros stays zero there.
     Write<D>: Mut, DeviceMut, on_host_mut, on_device_mut;
 
     /// Data that a task reads and changes.
@@ -132,6 +133,9 @@ modes! {
     /// identity. Those are combined with the data element by element, in the order of submission, so a
     /// float sum does not depend on which task ends first. A cluster keeps that order, but may combine
     /// neighbours with each other first, so there its rounding depends on where the tasks run.
+    ///
+    /// A vector's accumulator starts at the full capacity. If it holds anything but the identity past
+    /// the vector's length, the vector grows to the accumulator's length.
     ///
     /// ```
     /// use cudrive_tasks::{Codelet, Read, Reduce, Runtime, Sum, Value, Vector};
@@ -149,7 +153,7 @@ modes! {
     Reduce<D, O>: Mut, DeviceMut, on_host_mut, on_device_mut;
 }
 
-/// Memory of a task's own, of the length that it is submitted with, and with unspecified elements.
+/// Memory of a task's own, of the length that it is submitted with, and full of zeros.
 /// On a device it is reserved along with the task's data.
 #[derive(Debug)]
 pub struct Scratch<T>(PhantomData<T>);
@@ -178,7 +182,7 @@ impl<T: Element> Signature for Scratch<T> {
         stream: &'a Stream,
         _: &mut IterMut<'a, DeviceSlot>,
     ) -> Outcome<Self::Device<'a>> {
-        Ok(stream.alloc(len)?)
+        Ok(stream.zeros(len)?)
     }
 }
 

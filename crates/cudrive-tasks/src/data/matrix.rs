@@ -5,7 +5,7 @@ use std::ops::Index;
 use super::parts::{chunked, even};
 use super::{Data, Element, Memory, handle, memory};
 use crate::cluster::Mode;
-use crate::engine::{Block, Kind, Shape};
+use crate::engine::{Block, Kind, Shape, try_with_capacity};
 use crate::{Kind as _, MatrixMut, MatrixRef, Result, Runtime};
 
 handle! {
@@ -69,7 +69,7 @@ impl<T: Element> Matrix<T> {
 
     /// As [`read`](Self::read), giving a copy, row by row.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.read(|matrix| matrix.to_vec())
+        self.read(|matrix| Ok(matrix.append_to(try_with_capacity(self.rows() * self.cols())?)))?
     }
 
     /// As [`Vector::write`](crate::Vector::write).

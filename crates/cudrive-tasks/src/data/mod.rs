@@ -6,8 +6,8 @@ mod parts;
 mod value;
 mod vector;
 
-use std::fmt;
 use std::sync::{Arc, mpsc};
+use std::{fmt, mem};
 
 use cudrive::Pod;
 
@@ -21,7 +21,7 @@ use crate::cluster::{Mode, Name, StepKind};
 use crate::codelet::{HostSlot, Reducer};
 use crate::engine::{
     self, About, Block, Engine, Entry, Grant, Kind, Lease, Piece, Places, Plan, Program, Region,
-    Role, Shape,
+    Role, Shape, Standing,
 };
 use crate::runtime::Core;
 use crate::{Error, ErrorKind, Result, Runtime, Task, digest};
@@ -42,6 +42,7 @@ struct Handle {
     piece: Arc<Piece>,
     slot: usize,
     core: Arc<Core>,
+    is_released: bool,
 }
 
 /// All that checking a step needs. Each clone has it, which saves a cache miss for each argument.
@@ -89,7 +90,8 @@ impl Data {
     fn enter(core: &Arc<Core>, program: &mut Program, piece: Piece) -> Self {
         let (slot, runtime) = (program.entries.insert(Entry::default()), core.engine.id);
         let (id, bytes, is_read_only) = (piece.id, piece.bytes(), piece.is_read_only);
-        let handle = Handle { piece: Arc::new(piece), slot, core: core.clone() };
+        let handle =
+            Handle { piece: Arc::new(piece), slot, core: core.clone(), is_released: false };
         Self(Arc::new(handle), Facts { id, bytes, slot, runtime, is_read_only })
     }
 
@@ -257,20 +259,33 @@ impl Data {
     }
 }
 
-impl Drop for Handle {
-    fn drop(&mut self) {
+impl Handle {
+    /// Has its memory freed after the tasks that use it, and gives the handles of its parts.
+    fn release(&mut self) -> Vec<Data> {
+        if mem::replace(&mut self.is_released, true) {
+            return Vec::new();
+        }
         let engine = &self.core.engine;
-        // It may hold the handles of its parts, which must be dropped outside the lock.
-        let _entry = engine.edit_and_sweep(|program, ready| {
+        // It may hold handles, which must be dropped outside the lock.
+        let entry = engine.edit_and_sweep(|program, ready| {
             if program.entries[self.slot].is_used() {
                 program.release(&self.piece, self.slot, ready);
             }
             program.entries.remove(self.slot)
         });
-        engine
-            .router
-            .iter()
-            .for_each(|router| router.forget(Name { id: self.piece.id, slot: self.slot }));
+        let name = Name { id: self.piece.id, slot: self.slot };
+        engine.router.iter().for_each(|router| router.forget(name));
+        if let Standing::Split(parts) = entry.standing { parts } else { Vec::new() }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // Splits can nest deeper than the stack could, so this does not recurse.
+        let mut parts = self.release();
+        while let Some(Data(part, _)) = parts.pop() {
+            parts.extend(Arc::into_inner(part).into_iter().flat_map(|mut part| part.release()));
+        }
     }
 }
 

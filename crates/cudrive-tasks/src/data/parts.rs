@@ -1,28 +1,44 @@
 //! Splitting and gathering, as steps of the program.
 
-use std::mem;
+use std::{hint, mem};
 
 use super::Data;
 use crate::cluster::{Mode, StepKind};
 use crate::engine::{
     About, Jobs, Kind, Piece, Places, Plan, Program, Reshape, Role, Shape, Standing, Use,
+    try_with_capacity,
 };
 use crate::{Error, Result, digest};
 
 /// More parts than this would be a mistake, and could exhaust the host's memory.
 const MAX_PARTS: usize = 1 << 24;
+/// More than the runtime allocates for one part, with its name and its entries in tables.
+const PART_BYTES: usize = size_of::<Piece>() + 1024;
+const MAX_NAME_BYTES: usize = 200;
 
 fn too_many(count: impl std::fmt::Display) -> Error {
     Error::invalid(format!("data cannot be split into {count} parts: the most is {MAX_PARTS}"))
+}
+
+fn sizes(parts: usize, size: impl Fn(usize) -> usize) -> Result<Vec<usize>> {
+    let mut sizes = try_with_capacity(parts)?;
+    sizes.extend((0..parts).map(size));
+    Ok(sizes)
+}
+
+/// What parts' names start with. Deep splits would otherwise take quadratic memory for their names.
+fn stem(name: &str) -> String {
+    if name.len() <= MAX_NAME_BYTES {
+        return name.into();
+    }
+    format!("{}…", &name[..name.floor_char_boundary(MAX_NAME_BYTES)])
 }
 
 /// `parts` sizes that differ by at most one, the larger first.
 pub(super) fn even(len: usize, parts: usize) -> Result<Vec<usize>> {
     match parts {
         0 => Err(Error::invalid("data cannot be split into 0 parts")),
-        1..=MAX_PARTS => {
-            Ok((0..parts).map(|part| len / parts + usize::from(part < len % parts)).collect())
-        }
+        1..=MAX_PARTS => sizes(parts, |part| len / parts + usize::from(part < len % parts)),
         _ => Err(too_many(parts)),
     }
 }
@@ -33,7 +49,7 @@ pub(super) fn chunked(len: usize, size: usize) -> Result<Vec<usize>> {
         return Err(Error::invalid("a part must have at least one element along each side"));
     }
     match len.div_ceil(size).max(1) {
-        parts @ ..=MAX_PARTS => Ok((0..parts).map(|part| size.min(len - part * size)).collect()),
+        parts @ ..=MAX_PARTS => sizes(parts, |part| size.min(len - part * size)),
         parts => Err(too_many(parts)),
     }
 }
@@ -63,7 +79,9 @@ impl Data {
             return Err(too_many(count));
         }
         Role::require_none(self.runtime(), "split data")?;
-        let (name, mut parts) = (whole.name.lock().clone(), Vec::new());
+        // The parts take many small allocations, which cannot fail gently, so their sum is tried first.
+        hint::black_box(try_with_capacity::<[u8; PART_BYTES]>(count as usize)?);
+        let (name, mut parts) = (whole.name.lock().as_deref().map(stem), Vec::new());
         self.engine().edit_and_pace(|program, ready| {
             program.check(&[(self, Mode::Read)])?;
             for ((row, (top, rows)), (col, (left, cols))) in

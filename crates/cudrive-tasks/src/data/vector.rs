@@ -3,7 +3,7 @@
 use super::parts::{chunked, even};
 use super::{Data, Element, Memory, handle, memory};
 use crate::cluster::Mode;
-use crate::engine::{Block, Kind, Shape};
+use crate::engine::{Block, Kind, Shape, try_with_capacity};
 use crate::{Kind as _, Result, Runtime, VectorMut};
 
 handle! {
@@ -69,7 +69,11 @@ impl<T: Element> Vector<T> {
 
     /// As [`read`](Self::read), giving a copy.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.read(<[T]>::to_vec)
+        self.read(|elements| {
+            let mut copy = try_with_capacity(elements.len())?;
+            copy.extend_from_slice(elements);
+            Ok(copy)
+        })?
     }
 
     /// Waits for the tasks so far that use it, and lets `change` change it. A panic there spoils it.
@@ -78,8 +82,8 @@ impl<T: Element> Vector<T> {
         self.hold(Kind::Lease, Mode::ReadWrite, |slot| change(unsafe { Self::on_host_mut(slot) }))
     }
 
-    /// As [`write`](Self::write), without its old value, which need not be good. It starts full of
-    /// unspecified elements.
+    /// As [`write`](Self::write), without its old value, which need not be good. It starts at
+    /// its full capacity, as a task's [`Write`](crate::Write) does.
     pub fn overwrite<R>(&self, fill: impl FnOnce(VectorMut<'_, T>) -> R) -> Result<R> {
         // SAFETY: the slot is this vector's, and is held for writing.
         self.hold(Kind::Lease, Mode::Write, |slot| fill(unsafe { Self::on_host_mut(slot) }))

@@ -62,6 +62,7 @@ pub(super) struct Bound {
 }
 
 /// Runs a body on its slots, and leaves each vector's length on the device as its slot has it.
+/// No output is left with another buffer's contents among its elements.
 ///
 /// # Safety
 /// As for [`Body::on_device`], with these modes.
@@ -75,7 +76,13 @@ pub(crate) unsafe fn call(
     for (slot, _) in slots.iter_mut().zip(modes.clone()).filter(|(_, mode)| !mode.reads()) {
         slot.len = Some(slot.shape.capacity());
         // SAFETY: the task writes it.
-        unsafe { slot.store_mut() }.clear_status(stream)?;
+        let (shape, held) = (slot.shape, unsafe { slot.held_mut() });
+        held.clear_status(stream)?;
+        // A vector may be about to be cleared, so its zeroing is put off.
+        if !shape.is_vector && held.initialized() < shape.capacity() && !body.writes_every_element()
+        {
+            held.initialize(stream, shape.capacity())?;
+        }
     }
     // SAFETY: the caller's promise.
     unsafe { body.on_device(stream, slots) }?;
@@ -88,7 +95,11 @@ pub(crate) unsafe fn call(
         }
         if let Some(len) = slot.len {
             // SAFETY: the task writes it.
-            unsafe { slot.store_mut() }.set_len(stream, len)?;
+            let held = unsafe { slot.held_mut() };
+            if held.initialized() < len && !body.writes_every_element() {
+                held.initialize(stream, len)?;
+            }
+            held.set_len(stream, len)?;
         }
     }
     Ok(())
@@ -221,12 +232,14 @@ impl Driver<'_> {
             if access.mode.reads() {
                 bound.doubts.extend(state.writer.clone());
             }
+            let written = len.filter(|_| state.valid.meets(self.here)).unwrap_or(0);
             let replica = state.replica(self.index);
             replica.last_used = self.memory.clock;
             if writer > bound.producer.map(|(_, id)| id) {
                 bound.producer = writer.map(|id| (replica.lane, id));
             }
             let store = replica.store.as_mut().expect("it is ready");
+            store.mark_initialized(written);
             bound.slots.push(DeviceSlot::new(store, &access.piece, len, access.mode.writes()));
         }
         Ok(true)
@@ -243,6 +256,7 @@ impl Driver<'_> {
             _ => self.lanes.pick(&job, bytes, estimate, *producer),
         };
         if let Some(keeper) = job.body.keeper() {
+            self.initialize_outputs(&job, slots, lane);
             self.note_graph(&job, keeper);
         }
         let mut timing = None;
@@ -263,6 +277,18 @@ impl Driver<'_> {
         let outcome = Mishap::catch(|| unsafe { call(&job.body, stream, slots, modes) });
         let timing = timing.filter(|_| outcome.is_ok()).map(|timing| timing.stop(stream));
         self.follow_up(job, bound, (lane, nanos), outcome, timing);
+    }
+
+    /// Zeroes all the unwritten room of a task's outputs at once. A body that records a graph could
+    /// not put that off, since what it records may run many times, or never.
+    fn initialize_outputs(&self, job: &Job, slots: &mut [DeviceSlot], lane: usize) {
+        for (access, slot) in job.accesses.iter().zip(slots) {
+            if access.mode == Mode::Write || (access.mode.writes() && slot.len.is_some()) {
+                let (stream, capacity) = (&self.lanes.each[lane].stream, slot.shape.capacity());
+                // SAFETY: the slot is bound to be written. If this fails, so will the task.
+                let _ = unsafe { slot.held_mut() }.initialize(stream, capacity);
+            }
+        }
     }
 
     /// Accounts for a task whose host code has run, and releases it.

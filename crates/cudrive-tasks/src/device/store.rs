@@ -15,6 +15,8 @@ pub(crate) trait Store: Any + Send + Sync {
     fn bytes_mut(&mut self) -> ViewMut<'_, u8>;
     /// Sets every element to these bytes, or else to zero.
     fn fill(&mut self, stream: &Stream, element: Option<&[u8]>) -> Result<()>;
+    /// Sets a range of its elements to zero.
+    fn zero(&mut self, stream: &Stream, range: Range<usize>) -> Result<()>;
     fn may_have_status(&self) -> bool;
     /// Forgets what an earlier value left on it.
     fn clear_status(&mut self, stream: &Stream) -> Result<()>;
@@ -87,6 +89,10 @@ impl<T: Pod + Send + Sync> Store for Buffer<T> {
         fill(stream, self.view_mut(), element)
     }
 
+    fn zero(&mut self, stream: &Stream, range: Range<usize>) -> Result<()> {
+        fill(stream, self.view_mut().into_slice(range)?, None)
+    }
+
     fn clear_status(&mut self, stream: &Stream) -> Result<()> {
         stream.clear_status(self)
     }
@@ -107,6 +113,10 @@ impl<T: Pod + Send + Sync> Store for VectorStore<T> {
 
     fn fill(&mut self, stream: &Stream, element: Option<&[u8]>) -> Result<()> {
         fill(stream, self.vec.storage_mut(), element)
+    }
+
+    fn zero(&mut self, stream: &Stream, range: Range<usize>) -> Result<()> {
+        fill(stream, self.vec.storage_mut().into_slice(range)?, None)
     }
 
     fn clear_status(&mut self, stream: &Stream) -> Result<()> {
@@ -172,13 +182,41 @@ pub(crate) struct Held {
     store: Box<dyn Store>,
     /// A number that no other has had. An address may be given out again.
     pub serial: u64,
+    /// How many of the first elements are known to hold the piece's own values, or zeros. The rest
+    /// may be left over from another buffer, and are zeroed before a task can expose them.
+    initialized: AtomicUsize,
     _charge: Charge,
 }
 
 impl Held {
     pub(super) fn new(store: Box<dyn Store>, charge: Charge) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { store, serial: NEXT.fetch_add(1, Ordering::Relaxed), _charge: charge }
+        let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+        Self { store, serial, initialized: AtomicUsize::new(0), _charge: charge }
+    }
+
+    #[inline]
+    pub fn initialized(&self) -> usize {
+        self.initialized.load(Ordering::Relaxed)
+    }
+
+    /// Notes that the first `len` elements have been written. Only the device's thread calls this.
+    #[inline]
+    pub fn mark_initialized(&self, len: usize) {
+        if self.initialized() < len {
+            self.initialized.store(len, Ordering::Relaxed);
+        }
+    }
+
+    /// Zeroes those of the first `len` elements that have never been written.
+    #[inline]
+    pub fn initialize(&mut self, stream: &Stream, len: usize) -> Result<()> {
+        let start = self.initialized();
+        if start < len {
+            self.store.zero(stream, start..len)?;
+            self.mark_initialized(len);
+        }
+        Ok(())
     }
 }
 

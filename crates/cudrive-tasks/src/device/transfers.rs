@@ -14,7 +14,7 @@ use cudrive::{Buffer, Context, Copy2d, Receipt, Stream};
 use super::lanes::{DOWN, Timing, UP, Work};
 use super::port::{Link, count};
 use super::{Driver, Held, Message, Store};
-use crate::engine::{Access, Jobs, Locked, Piece, Place, Places, Rows};
+use crate::engine::{Access, Jobs, Locked, Piece, Place, Places, Rows, try_with_capacity};
 use crate::error::contain;
 use crate::trace::{Activity, Track};
 use crate::{Error, ErrorKind, Result};
@@ -79,6 +79,12 @@ impl Rows {
         if is_source { shape.source_stride(self.pitch) } else { shape.target_stride(self.pitch) }
     }
 
+    /// Room for the largest of its [runs](Self::runs) that has gaps.
+    fn packing_buffer(self) -> Result<Vec<u8>> {
+        let first = self.runs().next().filter(|(_, run)| run.height > 1);
+        try_with_capacity(first.map_or(0, |(_, run)| run.bytes()))
+    }
+
     /// Runs of whole rows, each with where it starts among the packed bytes.
     fn runs(self) -> impl Iterator<Item = (usize, Self)> {
         let step = (PACKED_BYTES / self.width.max(1)).max(1);
@@ -95,32 +101,32 @@ impl Rows {
 ///
 /// # Safety
 /// The rows are valid, and nothing writes them.
-unsafe fn upload(stream: &Stream, rows: Rows, store: &mut dyn Store) -> cudrive::Result<()> {
-    let mut packed = Vec::new();
+unsafe fn upload(stream: &Stream, rows: Rows, store: &mut dyn Store) -> Result<()> {
+    let mut packed = rows.packing_buffer()?;
     rows.runs().try_for_each(|(at, run)| {
         let target = store.bytes_mut().into_slice(at..at + run.bytes())?;
         if run.height == 1 {
             // SAFETY: the caller's promise.
-            return stream
-                .upload_into(unsafe { slice::from_raw_parts(run.start, run.width) }, target);
+            let row = unsafe { slice::from_raw_parts(run.start, run.width) };
+            return Ok(stream.upload_into(row, target)?);
         }
         packed.clear();
         // SAFETY: the caller's promise.
         run.iter().for_each(|row| packed.extend_from_slice(unsafe { &*row }));
-        stream.upload_into(&packed, target)
+        Ok(stream.upload_into(&packed, target)?)
     })
 }
 
 /// # Safety
 /// The rows are valid, and nothing else uses them.
-unsafe fn download(stream: &Stream, store: &dyn Store, rows: Rows) -> cudrive::Result<()> {
-    let mut packed = Vec::new();
+unsafe fn download(stream: &Stream, store: &dyn Store, rows: Rows) -> Result<()> {
+    let mut packed = rows.packing_buffer()?;
     rows.runs().try_for_each(|(at, run)| {
         let source = store.bytes().slice(at..at + run.bytes())?;
         if run.height == 1 {
             // SAFETY: the caller's promise.
-            return stream
-                .download_into(source, unsafe { slice::from_raw_parts_mut(run.start, run.width) });
+            let row = unsafe { slice::from_raw_parts_mut(run.start, run.width) };
+            return Ok(stream.download_into(source, row)?);
         }
         packed.resize(run.bytes(), 0);
         stream.download_into(source, &mut packed)?;
@@ -134,14 +140,9 @@ unsafe fn download(stream: &Stream, store: &dyn Store, rows: Rows) -> cudrive::R
 
 impl Landing {
     /// Makes a copy that blocks.
-    fn of(
-        piece: Arc<Piece>,
-        way: Way,
-        bytes: usize,
-        copy: impl FnOnce() -> cudrive::Result<()>,
-    ) -> Self {
+    fn of(piece: Arc<Piece>, way: Way, bytes: usize, copy: impl FnOnce() -> Result<()>) -> Self {
         let start = Instant::now();
-        let outcome = if bytes == 0 { Ok(()) } else { copy().map_err(Error::from) };
+        let outcome = if bytes == 0 { Ok(()) } else { copy() };
         Self {
             piece,
             way,

@@ -41,7 +41,7 @@ pub(crate) use piece::{Locked, Piece, Waiter};
 pub(crate) use places::{MAX_DEVICES, Place, Places};
 pub(crate) use program::{Entry, Program, Standing, Use};
 pub use region::Block;
-pub(crate) use region::{Element, Region, Rows, Shape};
+pub(crate) use region::{Element, Region, Rows, Shape, try_with_capacity};
 pub(crate) use reshape::Reshape;
 pub(crate) use role::Role;
 pub(crate) use submit::About;

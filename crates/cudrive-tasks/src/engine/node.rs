@@ -85,6 +85,11 @@ pub(crate) trait Body: Send + Sync {
         Ok(())
     }
 
+    /// Whether it is known to set all that is in use of each output, which then needs no zeroing.
+    fn writes_every_element(&self) -> bool {
+        false
+    }
+
     fn grant(&self, _lease: Lease) {}
 
     /// Drops the arguments of a task that will not run.

@@ -93,10 +93,8 @@ impl Region {
     }
 
     pub fn zeroed(element: Element, shape: Shape) -> Result<Self> {
-        let block = (element.zeroed)(shape.capacity()).ok_or_else(|| {
-            let size = Size(shape.capacity() * element.size);
-            Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {size}"))
-        })?;
+        let len = shape.capacity();
+        let block = (element.zeroed)(len).ok_or_else(|| no_room(len * element.size))?;
         Ok(Self::whole(Block { is_ours: true, ..block }, shape))
     }
 
@@ -170,4 +168,16 @@ impl Rows {
             }
         }
     }
+}
+
+#[cold]
+fn no_room(bytes: usize) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {}", Size(bytes)))
+}
+
+/// As `Vec::with_capacity`, with an error in place of an abort.
+pub(crate) fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(len).map_err(|_| no_room(len.saturating_mul(size_of::<T>())))?;
+    Ok(vec)
 }

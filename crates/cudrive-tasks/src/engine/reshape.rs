@@ -50,6 +50,10 @@ impl Reshape {
 }
 
 impl Body for Reshape {
+    fn writes_every_element(&self) -> bool {
+        true
+    }
+
     unsafe fn on_device(&self, stream: &Stream, slots: &mut [DeviceSlot]) -> Outcome {
         let (whole, parts) = slots.split_first_mut().expect("the whole comes first");
         if whole.len.is_none() || parts.iter().any(|part| part.len.is_none()) {
@@ -139,7 +143,9 @@ impl Engine {
         let is_in_place = |access: &Access| {
             let (state, piece) = (access.piece.lock(), &access.piece);
             let is_full = job.plan.kind == Kind::Split || state.len == Some(piece.shape.capacity());
-            is_full && (state.valid.meets(Places::HOST) || piece.bytes() == 0)
+            // An empty piece has no bytes to miss, but its writer may yet turn out to have failed.
+            let is_settled_empty = piece.bytes() == 0 && state.writer.is_none();
+            is_full && (state.valid.meets(Places::HOST) || is_settled_empty)
         };
         home.is_some() && ends(job).0.iter().all(is_in_place)
     }

@@ -22,7 +22,7 @@ pub fn cases() -> Vec<Case> {
         host: parts_have_the_sizes_asked_for, wrong_sizes_are_refused, only_live_pieces_can_be_used,
             splitting_and_gathering_wait_for_nothing, conflicting_modes_are_refused, commuting_tasks_overtake_and_exclude,
             reductions_follow_the_order_of_submission, calls_that_would_hang_are_refused, a_task_may_hold_the_last_handle,
-            an_empty_matrix_may_have_a_long_side;
+            an_empty_matrix_may_have_a_long_side, splits_nest_deeper_than_the_stack;
     }
 }
 
@@ -265,7 +265,7 @@ fn operators_combine_on_a_device(context: &Context) -> Outcome {
     assert_eq!(reduce::<_, Product>(context, [1.5_f64, 2.0], 4.0)?, [6.0, 2.0]);
     assert_eq!(reduce::<_, Min>(context, [3_i32, 2], -4)?, [-4, 2]);
     assert_eq!(reduce::<_, Max>(context, [3_u32, 2], u32::MAX)?, [u32::MAX, 2]);
-    assert_eq!(reduce::<_, Max>(context, [3.0_f64, -2.0], f64::NAN)?, [3.0, -2.0]);
+    assert_eq!(reduce::<_, Max>(context, [3.0_f64, -2.0], 4.0)?, [4.0, -2.0]);
     Ok(())
 }
 
@@ -305,4 +305,25 @@ fn an_empty_matrix_may_have_a_long_side() -> Outcome {
         assert!(matrix.to_vec()?.is_empty());
     }
     Ok(())
+}
+
+fn splits_nest_deeper_than_the_stack() -> Outcome {
+    let run = || {
+        for gathers in [false, true] {
+            let runtime = host_only(1)?;
+            let whole = runtime.vector(iota(2))?.named("v");
+            let inner = (0..50_000)
+                .try_fold(whole.clone(), |it, _| it.split(1).map(|mut parts| parts.remove(0)))?;
+            runtime.submit(&add(), (&inner, 1))?;
+            assert_eq!(inner.to_vec()?, [1, 2]);
+            assert!(inner.to_string().len() < 300, "its name grows with its depth");
+            drop(inner);
+            if gathers {
+                whole.gather()?;
+                assert_eq!(whole.to_vec()?, [1, 2]);
+            }
+        }
+        Ok(())
+    };
+    thread::Builder::new().stack_size(256 << 10).spawn(run)?.join().expect("no panic")
 }

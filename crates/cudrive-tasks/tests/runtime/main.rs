@@ -8,9 +8,11 @@ mod lengths;
 mod limits;
 mod movement;
 mod random;
+mod reductions;
 mod scheduling;
 mod sections;
 mod traces;
+mod zeros;
 
 /// What the random programs run on. `cudrive-mpi` runs them on a cluster.
 type Subject = cudrive_tasks::Runtime;
@@ -37,8 +39,10 @@ fn main() -> std::process::ExitCode {
         limits::cases(),
         movement::cases(),
         random::cases(),
+        reductions::cases(),
         scheduling::cases(),
         sections::cases(),
         traces::cases(),
+        zeros::cases(),
     ])
 }

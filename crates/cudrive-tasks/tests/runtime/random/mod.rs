@@ -19,7 +19,15 @@ use crate::fixtures::cpu_device;
 const STEPS: usize = 120;
 
 pub fn cases() -> Vec<Case> {
-    cases! { each: small_programs_equal_a_sequential_run, large_programs_equal_a_sequential_run; }
+    cases! {
+        each: small_programs_equal_a_sequential_run, large_programs_equal_a_sequential_run,
+            nearly_empty_programs_equal_a_sequential_run;
+    }
+}
+
+/// Every piece has a capacity of 0 to 3.
+fn nearly_empty_programs_equal_a_sequential_run(context: &Context) -> Outcome {
+    run_all(context, 0..100, 3, |count| count)
 }
 
 fn small_programs_equal_a_sequential_run(context: &Context) -> Outcome {
@@ -132,8 +140,9 @@ impl<'a> Run<'a> {
 
     fn new_data(&mut self, is_vector: bool) -> Outcome<Shadow> {
         let Self { rng, runtime, most, .. } = self;
-        let rows = if is_vector { 1 } else { rng.usize(1..8) };
-        let cols = rng.usize(*most / 2..=*most) / rows;
+        let rows = if is_vector { 1 } else { rng.usize(..=7.min(*most)) };
+        let len = if *most <= 3 || rng.usize(..5) == 0 { 0..=3 } else { *most / 2..=*most };
+        let cols = rng.usize(len) / rows.max(1);
         let mut values: Vec<_> = (0..rows * cols).map(|_| rng.u32(..)).collect();
         let context =
             runtime.devices().nth(rng.usize(..runtime.devices().len())).ok_or("no device")?;
@@ -224,11 +233,14 @@ impl<'a> Run<'a> {
             }
             17 => {
                 let it = pick(rng, vectors, 1).remove(0);
-                it.values
-                    .iter_mut()
-                    .flatten()
-                    .zip(0..)
-                    .for_each(|(it, at)| *it = number.wrapping_add(at).max(*it));
+                let capacity = it.vector().capacity();
+                for values in it.values.iter_mut() {
+                    values.resize(capacity, 0);
+                    values
+                        .iter_mut()
+                        .zip(0..)
+                        .for_each(|(it, at)| *it = number.wrapping_add(at).max(*it));
+                }
                 (submit(rng, runtime, &codelets.raise, (it.vector(), number))?, true)
             }
             18..22 => {
@@ -333,7 +345,7 @@ impl<'a> Run<'a> {
         let root = rng.usize(..all.len());
         match choice {
             23 => all[root] = new.ok_or("it was just made")?,
-            24 | 25 => pick(rng, all, 1)[0].split(rng)?,
+            24 | 25 => pick(rng, all, 1)[0].split_nested(rng)?,
             26 | 27 => all[root].gather_some(rng)?,
             28 => drop(pick(rng, all, 1)[0].data().fetch()?),
             29 => drop(pick(rng, all, 1)[0].data().prefetch(rng.usize(..runtime.devices().len()))?),

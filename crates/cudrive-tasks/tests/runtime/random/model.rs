@@ -71,7 +71,14 @@ impl Shadow {
         self.parts.iter_mut().flat_map(|(_, part)| part.leaves()).collect()
     }
 
-    pub fn split(&mut self, rng: &mut Rng) -> Outcome {
+    /// Splits it, and perhaps one of the parts at once, and so on.
+    pub fn split_nested(&mut self, rng: &mut Rng) -> Outcome {
+        self.split(rng)?;
+        let part = rng.usize(..self.parts.len());
+        if rng.usize(..3) == 0 { self.parts[part].1.split_nested(rng) } else { Ok(()) }
+    }
+
+    fn split(&mut self, rng: &mut Rng) -> Outcome {
         let values = self.values.as_deref();
         match &self.handle {
             Handle::Vector(vector) => {
