@@ -1,14 +1,18 @@
 //! PTX that the ISA allows and NVRTC never emits, so that the corpus has none of it.
 
-use cudrive::{Context, Grid};
-use cudrive_testkit::{Case, Outcome, cases};
+use cudrive::{Context, ErrorKind, Grid};
+use cudrive_testkit::{Case, Outcome, cases, refused};
 
 use crate::rig::run;
 
 const PTX: &str = include_str!("kernels/rarities.ptx");
 
 pub fn cases() -> Vec<Case> {
-    cases! { each: a_function_takes_any_number_of_arguments, special_registers_move_as_vectors; }
+    cases! {
+        each: a_function_takes_any_number_of_arguments, special_registers_move_as_vectors,
+            whole_vector_registers_are_operands;
+        cpu: a_vector_register_of_another_size_is_refused;
+    }
 }
 
 fn a_function_takes_any_number_of_arguments(context: &Context) -> Outcome {
@@ -20,5 +24,26 @@ fn a_function_takes_any_number_of_arguments(context: &Context) -> Outcome {
 fn special_registers_move_as_vectors(context: &Context) -> Outcome {
     let out = run(&context.load_ptx(PTX)?, "block_size", Grid::new(1, [2, 3, 5]), 0)?;
     assert_eq!(out[..3], [2, 3, 5]);
+    Ok(())
+}
+
+fn whole_vector_registers_are_operands(context: &Context) -> Outcome {
+    let out = run(&context.load_ptx(PTX)?, "vector_registers", Grid::new(1, 1), 0x0102_0304)?;
+    assert_eq!(out[..4], [0x0102_0304, 9, 0x0304_0009, 0x0102_0304]);
+    assert_eq!(out[4..8], [3, -4, 0x0304_0102, 0x0403_0201]);
+    assert_eq!(out[8..14], [3, 0, -4, -1, 3, -4]);
+    Ok(())
+}
+
+fn a_vector_register_of_another_size_is_refused(context: &Context) -> Outcome {
+    for (wrong, words) in [
+        ("mov.b32 %word, %pair;", "holds 64 bits, and this `mov` moves 32"),
+        ("mov.b64 %halves, %long;", "holds 32 bits, and this `mov` moves 64"),
+        ("ld.global.v2.b32 %halves, [%out];", "`%halves` holds 16 bits"),
+        ("ld.global.v2.b32 %words, [%out];", "a vector of 2 elements"),
+    ] {
+        let module = context.load_ptx(&PTX.replace("mov.b32 %halves, %n;", wrong))?;
+        refused(module.kernel("vector_registers"), ErrorKind::InvalidProgram, &[words]);
+    }
     Ok(())
 }

@@ -109,35 +109,27 @@ impl<'a> Builder<'a, '_> {
             _ => (0, None),
         };
         let ty = ty.ok_or_else(|| parts.unsupported())?;
-        let values = match source {
-            Operand::Vector(pieces) if pieces.len() > count => {
-                let groups = pieces.chunks(pieces.len().div_ceil(count));
-                groups.map(|pieces| self.pack(pieces, ty)).collect::<Result<Slots>>()?
+        let values = match self.piece_type(source, ty, count)? {
+            Some((piece, each)) => {
+                let pieces = self.sources(source, piece, each * count)?;
+                pieces.chunks(each).map(|it| self.pack(it, piece, ty)).collect::<Result<Slots>>()?
             }
-            &Operand::Name(name)
-                if count == 4 && ty != Type::Pred && self.lookup(&self.module[name])?.is_none() =>
-            {
-                let name = &self.module[name];
-                (0..4).map(|axis| self.special(name, Some(axis), ty)).collect::<Result<_>>()?
-            }
-            _ => self.elements(source, ty, count, Self::source)?,
+            None => self.sources(source, ty, count)?,
         };
         // A vector's elements may be moved among themselves.
         let values: Slots = values
             .into_iter()
             .map(|value| if count > 1 { self.copy(value, ty) } else { value })
             .collect();
-        match target {
-            Operand::Vector(pieces) if pieces.len() > count => {
-                let mut groups = pieces.chunks(pieces.len().div_ceil(count)).zip(values);
-                groups.try_for_each(|(pieces, value)| self.unpack(pieces, value, ty))
+        match self.piece_type(target, ty, count)? {
+            Some((piece, each)) => {
+                let pieces = self.targets(target, piece, each * count)?;
+                let mut groups = pieces.chunks(each).zip(values);
+                groups.try_for_each(|(pieces, value)| self.unpack(pieces, piece, value, ty))
             }
-            _ => {
-                let targets = self.elements(target, ty, count, Self::target)?;
-                targets
-                    .into_iter()
-                    .zip(values)
-                    .try_for_each(|(target, value)| self.assign(target, value, ty))
+            None => {
+                let mut moves = self.targets(target, ty, count)?.into_iter().zip(values);
+                moves.try_for_each(|(target, value)| self.assign(target, value, ty))
             }
         }
     }
@@ -148,25 +140,46 @@ impl<'a> Builder<'a, '_> {
         copy
     }
 
-    fn piece_type(count: usize, whole: Type) -> Result<Type> {
-        match (whole.bits(), count) {
-            (64, 2) => Ok(Type::B32),
-            (64, 4) | (32, 2) => Ok(Type::B16),
-            (32, 4) | (16, 2) => Ok(Type::B8),
-            (bits, _) => {
-                Err(LoadError::new(format!("{bits} bits cannot be split into {count} parts")))
+    /// Where an operand splits each of `count` values of `whole` into pieces: their type, and how
+    /// many make one value.
+    fn piece_type(
+        &mut self,
+        operand: &'a Operand,
+        whole: Type,
+        count: usize,
+    ) -> Result<Option<(Type, usize)>> {
+        let elements = self.element_count(operand)?;
+        if elements <= count {
+            return Ok(None);
+        }
+        let (bits, each) = (whole.bits(), elements.div_ceil(count));
+        let piece = match (bits, each) {
+            (64, 2) => Type::B32,
+            (64, 4) | (32, 2) => Type::B16,
+            (32, 4) | (16, 2) => Type::B8,
+            _ => {
+                return Err(LoadError::new(format!(
+                    "{bits} bits cannot be split into {each} parts"
+                )));
             }
+        };
+        match self.vector_register(operand)? {
+            Some((_, width)) if width != piece.bits() => Err(LoadError::new(format!(
+                "a vector register holds {} bits, and this `mov` moves {}",
+                width as usize * elements,
+                bits as usize * count
+            ))),
+            _ => Ok(Some((piece, each))),
         }
     }
 
-    fn pack(&mut self, pieces: &'a [Operand], whole: Type) -> Result<Slot> {
-        let (ty, class) = (Self::piece_type(pieces.len(), whole)?, Class::of(whole));
+    fn pack(&mut self, pieces: &[Slot], ty: Type, whole: Type) -> Result<Slot> {
+        let class = Class::of(whole);
         let (shift, or) =
             if class == Class::Wide { ("shl.b64", "or.b64") } else { ("shl.b32", "or.b32") };
         let width = self.constant(ty.bits().into());
         let mut packed = None;
-        for piece in pieces.iter().rev() {
-            let piece = self.source(piece, ty)?;
+        for &piece in pieces.iter().rev() {
             let piece = self.compute(&extension(ty, class), &[piece])?;
             packed = Some(match packed {
                 Some(upper) => self
@@ -178,12 +191,10 @@ impl<'a> Builder<'a, '_> {
         packed.ok_or_else(|| LoadError::new("a vector is empty"))
     }
 
-    fn unpack(&mut self, pieces: &'a [Operand], value: Slot, whole: Type) -> Result<()> {
-        let ty = Self::piece_type(pieces.len(), whole)?;
+    fn unpack(&mut self, pieces: &[Slot], ty: Type, value: Slot, whole: Type) -> Result<()> {
         let mut moves = SmallVec::<[_; 4]>::new();
-        for (index, piece) in (0..).zip(pieces) {
-            let piece_value = self.extract(value, Class::of(whole), index * ty.bits(), ty)?;
-            moves.push((self.target(piece, ty)?, piece_value));
+        for (index, &piece) in (0..).zip(pieces) {
+            moves.push((piece, self.extract(value, Class::of(whole), index * ty.bits(), ty)?));
         }
         // The lowest piece may be `value` itself, so it is moved before anything is overwritten.
         moves.into_iter().try_for_each(|(target, value)| self.assign(target, value, ty))

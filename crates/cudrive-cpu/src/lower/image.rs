@@ -37,11 +37,11 @@ impl<'a> Builder<'a, '_> {
 
     /// One value for each axis. Three come with a fourth, which is ignored.
     fn per_axis(&mut self, operand: &'a Operand, ty: Type, rank: usize) -> Result<Slots> {
-        let count = match operand {
-            Operand::Vector(parts) if (rank..=4).contains(&parts.len()) => parts.len(),
+        let count = match self.element_count(operand)? {
+            count if (rank..=4).contains(&count) => count,
             _ => rank.next_power_of_two(),
         };
-        let mut slots = self.elements(operand, ty, count, Self::source)?;
+        let mut slots = self.sources(operand, ty, count)?;
         slots.truncate(rank);
         Ok(slots)
     }
@@ -85,7 +85,9 @@ impl<'a> Builder<'a, '_> {
         let skipped = usize::from(parts.has("level")) + 2 * usize::from(parts.has("grad"));
         match rest.get(skipped..).ok_or_else(|| parts.bad_operands())? {
             [] => {}
-            [offsets @ Operand::Vector(_)] => {
+            [offsets]
+                if matches!(offsets, Operand::Vector(_)) || self.element_count(offsets)? > 1 =>
+            {
                 ins.extend(self.per_axis(offsets, Type::S32, rank)?)
             }
             _ => return Err(LoadError::unsupported("depth textures")),
@@ -95,7 +97,7 @@ impl<'a> Builder<'a, '_> {
             _ => (target, None),
         };
         let count = if result == Type::F16x2 { 2 } else { 4 };
-        let outs = self.elements(values, result, count, Self::target)?;
+        let outs = self.targets(values, result, count)?;
         self.emit(Kind::Image(ImageOp::Texture { read, rank, result }), &outs, &ins);
         if let Some(resident) = resident {
             let always = self.constant(1);
@@ -130,10 +132,10 @@ impl<'a> Builder<'a, '_> {
         let [first, second] = parts.operands else { return Err(parts.bad_operands()) };
         let (outs, ins) = if parts.opcode == "suld" {
             let ins = self.object_at(parts, second, Type::S32)?;
-            (self.elements(first, element, count, Self::target)?, ins)
+            (self.targets(first, element, count)?, ins)
         } else {
             let mut ins = self.object_at(parts, first, Type::S32)?;
-            ins.extend(self.elements(second, element, count, Self::source)?);
+            ins.extend(self.sources(second, element, count)?);
             (Slots::new(), ins)
         };
         self.emit(Kind::Image(ImageOp::Surface { access, rank, element, outside }), &outs, &ins);

@@ -155,7 +155,7 @@ impl<'a> Builder<'a, '_> {
             return Err(parts.bad_operands());
         };
         let (ty, count) = parts.shape()?;
-        let targets = self.elements(target, ty, count, Self::target)?;
+        let targets = self.targets(target, ty, count)?;
         let address = self.address(address)?;
         match &address.base {
             Base::Variable(Binding::KernelParam { offset, .. })
@@ -212,7 +212,7 @@ impl<'a> Builder<'a, '_> {
             return Err(parts.bad_operands());
         };
         let (ty, count) = parts.shape()?;
-        let mut ins = self.elements(source, ty, count, Self::source)?;
+        let mut ins = self.sources(source, ty, count)?;
         let address = self.address(address)?;
         if let Base::Variable(Binding::Words { words, bytes }) = &address.base {
             let offsets =
@@ -245,7 +245,7 @@ impl<'a> Builder<'a, '_> {
         let (outs, operands) = match parts.operands {
             [Operand::Sink, rest @ ..] if parts.opcode == "atom" => (Slots::new(), rest),
             [target, rest @ ..] if parts.opcode == "atom" => {
-                (self.elements(target, ty, count, Self::target)?, rest)
+                (self.targets(target, ty, count)?, rest)
             }
             all => (Slots::new(), all),
         };
@@ -263,7 +263,7 @@ impl<'a> Builder<'a, '_> {
             self.operand_access(&operands[0], parts.space(), ty, parts.order(default))?;
         let mut ins: Slots = SmallVec::from_slice(&[base]);
         for operand in &operands[1..=op.operands()] {
-            ins.extend(self.elements(operand, ty, count, Self::source)?);
+            ins.extend(self.sources(operand, ty, count)?);
         }
         let form = match () {
             () if parts.has("add") && ty.is_integer() => AtomicForm::Add,

@@ -9,6 +9,8 @@ use crate::code::{Class, Space};
 use crate::module::{LoadError, bits_of};
 use crate::scalar::Type;
 
+const SPECIAL_VECTORS: [&str; 4] = ["%tid", "%ntid", "%ctaid", "%nctaid"];
+
 /// A memory operand.
 pub(super) struct Address<'a> {
     pub base: Base<'a>,
@@ -174,39 +176,68 @@ impl<'a> Builder<'a, '_> {
         })
     }
 
-    /// The slots of a whole vector or `.b128` register, if the operand names one of `count` × `ty`.
-    pub fn whole_register(
-        &mut self,
-        operand: &'a Operand,
-        ty: Type,
-        count: usize,
-    ) -> Result<Option<Slots>> {
+    /// The slots of the vector register that the operand names, and the width of each.
+    pub fn vector_register(&mut self, operand: &'a Operand) -> Result<Option<(Slots, u32)>> {
         let (Operand::Name(name), module) = (operand, self.module) else { return Ok(None) };
         Ok(match self.lookup(&module[*name])? {
-            Some(Binding::Register { slots, .. }) if count > 1 && slots.len() == count => {
-                (self.class(slots[0]) == Some(Class::of(ty))).then_some(slots)
+            // A `.b128` is kept as two halves.
+            Some(Binding::Register { slots, ty }) if slots.len() > 1 => {
+                Some((slots, register_bits(ty).min(64)))
             }
             _ => None,
         })
     }
 
-    /// `count` elements, each through `one`.
-    pub fn elements(
-        &mut self,
-        operand: &'a Operand,
-        ty: Type,
-        count: usize,
-        one: fn(&mut Self, &'a Operand, Type) -> Result<super::Slot>,
-    ) -> Result<Slots> {
+    /// The slots of a vector register of `count` elements that each hold a `ty`.
+    fn whole_register(&mut self, operand: &'a Operand, ty: Type, count: usize) -> Result<Slots> {
+        match (operand, self.vector_register(operand)?) {
+            (&Operand::Name(name), Some((slots, bits))) if slots.len() == count => {
+                self.require_fit(name, bits, ty).map(|()| slots)
+            }
+            _ => {
+                Err(LoadError::new(format!("an operand must be a vector of {count} elements here")))
+            }
+        }
+    }
+
+    /// The values of a vector of `count` elements, in braces or as a whole register.
+    pub fn sources(&mut self, operand: &'a Operand, ty: Type, count: usize) -> Result<Slots> {
+        let module = self.module;
         match operand {
             Operand::Vector(parts) if parts.len() == count => {
-                parts.iter().map(|part| one(self, part, ty)).collect()
+                parts.iter().map(|part| self.source(part, ty)).collect()
             }
-            _ if count == 1 => Ok(smallvec![one(self, operand, ty)?]),
-            _ => self.whole_register(operand, ty, count)?.ok_or_else(|| {
-                LoadError::new(format!("an operand must be a vector of {count} elements here"))
-            }),
+            _ if count == 1 => Ok(smallvec![self.source(operand, ty)?]),
+            &Operand::Name(name)
+                if count == 4 && ty != Type::Pred && self.lookup(&module[name])?.is_none() =>
+            {
+                (0..4).map(|axis| self.special(&module[name], Some(axis), ty)).collect()
+            }
+            _ => {
+                let slots = self.whole_register(operand, ty, count)?;
+                slots.into_iter().map(|slot| self.as_class(slot, Class::of(ty))).collect()
+            }
         }
+    }
+
+    /// The same for results, as [`target`](Self::target) gives them.
+    pub fn targets(&mut self, operand: &'a Operand, ty: Type, count: usize) -> Result<Slots> {
+        match operand {
+            Operand::Vector(parts) if parts.len() == count => {
+                parts.iter().map(|part| self.target(part, ty)).collect()
+            }
+            _ if count == 1 => Ok(smallvec![self.target(operand, ty)?]),
+            _ => self.whole_register(operand, ty, count),
+        }
+    }
+
+    /// How many elements a vector has, in braces or as a whole register. Anything else has one.
+    pub fn element_count(&mut self, operand: &'a Operand) -> Result<usize> {
+        Ok(match operand {
+            Operand::Vector(parts) => parts.len(),
+            &Operand::Name(name) if SPECIAL_VECTORS.contains(&&self.module[name]) => 4,
+            _ => self.vector_register(operand)?.map_or(1, |(slots, _)| slots.len()),
+        })
     }
 
     pub fn address(&mut self, operand: &'a Operand) -> Result<Address<'a>> {

@@ -134,19 +134,10 @@ impl<'a> Builder<'a, '_> {
                 return Err(parts.bad_operands());
             }
             for (operand, fragment) in parts.operands[1..].iter().zip(product.sources()) {
-                ins.extend(self.elements(
-                    operand,
-                    fragment.ty,
-                    fragment.registers,
-                    Self::source,
-                )?);
+                ins.extend(self.sources(operand, fragment.ty, fragment.registers)?);
             }
-            let outs = self.elements(
-                &parts.operands[0],
-                product.result().ty,
-                product.result().registers,
-                Self::target,
-            )?;
+            let outs =
+                self.targets(&parts.operands[0], product.result().ty, product.result().registers)?;
             self.emit(Kind::Collective(Collective::Product(Box::new(product))), &outs, &ins);
             return Ok(());
         }
@@ -167,9 +158,9 @@ impl<'a> Builder<'a, '_> {
         }
         let (fragment, mut outs) = (transfer.fragment(), Slots::new());
         if transfer.is_store() {
-            ins.extend(self.elements(registers, fragment.ty, fragment.registers, Self::source)?);
+            ins.extend(self.sources(registers, fragment.ty, fragment.registers)?);
         } else {
-            outs = self.elements(registers, fragment.ty, fragment.registers, Self::target)?;
+            outs = self.targets(registers, fragment.ty, fragment.registers)?;
         }
         let collective = Collective::Transfer {
             transfer: Box::new(transfer),
