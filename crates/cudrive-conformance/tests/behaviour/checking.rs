@@ -10,6 +10,7 @@ const FILE: File = File("checking.cu", include_str!("kernels/checking.cu"));
 const RACE: &str = "has a race on shared memory";
 const BLOCK: &str = "different warps, and need __syncthreads()";
 const WARP: &str = "share a warp, and need __syncwarp()";
+const NOT_AWAITED: &str = "has not waited for it";
 const UNWRITTEN: &str = "read uninitialised shared memory";
 
 /// A kernel, how many of its lines are marked, and what its report must say.
@@ -39,7 +40,12 @@ const BUGS: &[(&str, usize, &[&str])] = &[
     ("matrix_in_half_a_warp", 0, &["a matrix instruction with 16 of a warp's 32 threads"]),
     ("padded_structs", 1, &[UNWRITTEN, "`padded`", "and stored the value"]),
     ("bytes_of_a_word", 2, &[RACE, WARP]),
-    ("copy_not_awaited", 2, &[RACE, "has not waited for it"]),
+    ("copy_not_awaited", 2, &[RACE, NOT_AWAITED]),
+    ("second_copy_not_awaited", 2, &[RACE, "then read in", NOT_AWAITED]),
+    ("narrower_copy_not_awaited", 2, &[RACE, "byte 8 of", NOT_AWAITED]),
+    ("copy_of_another_thread_not_awaited", 2, &[RACE, "thread (128, 0, 0)", NOT_AWAITED]),
+    ("store_over_a_copy", 2, &[RACE, "then written in", NOT_AWAITED]),
+    ("mbarrier_of_a_copy_not_awaited", 2, &[RACE, NOT_AWAITED]),
     ("unwritten_shared", 2, &[UNWRITTEN, "byte 1020 of the shared variable `tile`", "and stored the value"]),
     ("left_by_another_block", 2, &[UNWRITTEN, "block (63, 0, 0)", "and branched on the value"]),
     ("one_field_of_an_argument", 2, &[UNWRITTEN, "byte 4 of the shared variable `entries`"]),

@@ -166,9 +166,6 @@ impl Gang<'_> {
 
     pub(super) fn mbarrier(&mut self, access: &Access, op: MbarrierOp) -> Flow {
         let inst = self.inst();
-        if let (Some(check), MbarrierOp::CopiesDone { .. }) = (&mut self.storage.check, op) {
-            check.finish_copies(&self.active.lanes, None);
-        }
         for warp in Bits(self.active.warps) {
             let (lanes, mut results) = (self.active.lanes.0[warp], [0; 32]);
             let [addresses, firsts, seconds] = [0, 1, 2]

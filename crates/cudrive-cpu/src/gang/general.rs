@@ -46,7 +46,7 @@ pub(super) fn run(gang: &mut Gang<'_>, step: &Step) -> Flow {
             gang.storage
                 .check
                 .iter_mut()
-                .for_each(|check| check.finish_copies(&gang.active.lanes, Some(*groups)));
+                .for_each(|check| check.finish_copies(&gang.active.lanes, *groups));
         }
         Kind::Mbarrier { access, op } => gang.mbarrier(access, *op)?,
         Kind::CheckStack => gang.check_stack(step.a)?,

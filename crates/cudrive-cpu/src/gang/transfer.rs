@@ -133,7 +133,7 @@ impl Gang<'_> {
                 if let (Some(check), Place::Shared(offset)) = (&mut self.storage.check, place) {
                     let piece = if marks.iter().any(Option::is_some) { 4 } else { bytes };
                     for (at, mark) in (offset..offset + bytes).step_by(piece).zip(marks) {
-                        check.start_copy(lane, at..at + piece, mark);
+                        check.start_copy(lane, self.pc - 1, at..at + piece, mark);
                     }
                 }
             }

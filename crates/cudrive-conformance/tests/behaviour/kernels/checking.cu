@@ -1,4 +1,5 @@
 // Kernels that are correct when `n` is 0, and that checking must stop when it is 1.
+#include <cuda_awbarrier_primitives.h>
 #include <cuda_bf16.h>
 #include <cuda_pipeline_primitives.h>
 #include <mma.h>
@@ -215,6 +216,62 @@ KERNEL(copy_not_awaited) {
     if (!n) __pipeline_wait_prior(0);
     __syncthreads();
     out[I] = tile[255 - T];  // second
+}
+KERNEL(second_copy_not_awaited) {
+    __shared__ int tile[256];
+    __pipeline_memcpy_async(tile + T, in + T, 4);
+    __pipeline_commit();
+    __pipeline_memcpy_async(tile + T, in + 256 + T, 4);  // first
+    __pipeline_commit();
+    __pipeline_wait_prior(1);
+    if (!n) __pipeline_wait_prior(0);
+    __syncthreads();
+    out[I] = tile[255 - T];  // second
+}
+KERNEL(narrower_copy_not_awaited) {
+    __shared__ int4 tile[256];
+    __pipeline_memcpy_async(tile + T, in + 4 * T, 16);
+    __pipeline_commit();
+    __pipeline_memcpy_async(&tile[T].z, in + T, 4);  // first
+    __pipeline_wait_prior(0);
+    out[I] = tile[T].y;
+    __pipeline_commit();
+    if (!n) __pipeline_wait_prior(0);
+    out[I] += *static_cast<volatile int*>(&tile[T].z);  // second
+}
+KERNEL(copy_of_another_thread_not_awaited) {
+    __shared__ int tile[256];
+    __pipeline_memcpy_async(tile + T, in + T, 4);  // first
+    __pipeline_commit();
+    if (!n || T < 128) __pipeline_wait_prior(0);
+    __syncthreads();
+    if (T < 128) {
+        __pipeline_memcpy_async(tile + 128 + T, in + T, 4);
+        __pipeline_commit();
+        __pipeline_wait_prior(0);
+        out[I] = tile[128 + T];  // second
+    }
+}
+KERNEL(store_over_a_copy) {
+    __shared__ int tile[256];
+    __pipeline_memcpy_async(tile + T, in + T, 4);  // first
+    __pipeline_commit();
+    if (!n) __pipeline_wait_prior(0);
+    tile[T] = -1;  // second
+    __pipeline_wait_prior(0);
+    __syncthreads();
+    out[I] = tile[255 - T];
+}
+KERNEL(mbarrier_of_a_copy_not_awaited) {
+    __shared__ int tile[256];
+    __shared__ __mbarrier_t landed;
+    if (T == 0) __mbarrier_init(&landed, 256);
+    __syncthreads();
+    __pipeline_memcpy_async(tile + T, in + T, 4);  // first
+    __pipeline_arrive_on(&landed);
+    __mbarrier_token_t token = __mbarrier_arrive(&landed);
+    while (!n && !__mbarrier_test_wait(&landed, token)) {}
+    out[I] = tile[n ? T : 255 - T];  // second
 }
 
 KERNEL(unwritten_shared) {

@@ -172,8 +172,10 @@ impl Gang<'_> {
             // An element that nothing reads cannot race.
             Space::Shared if matches!(self.inst().kind, Kind::Load { unused: 1.., .. }) => false,
             Space::Shared => {
+                // A store must not cover a byte that a copy has yet to write.
+                let may_cover_any = write && !check.copies.are_in_flight();
                 bytes <= 16
-                    && (write || self.settle_states(&located, bytes, false))
+                    && (may_cover_any || self.settle_states(&located, bytes, false))
                     && (self.list(&located, bytes, write, strength)
                         || self.record(&located, bytes, write, strength))
                     && (!write || self.settle_states(&located, bytes, true))

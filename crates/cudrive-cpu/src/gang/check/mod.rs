@@ -1,10 +1,11 @@
 //! Checking: races on shared memory (`races`, `order`) and uses of uninitialised memory (`marks`).
-//! `teams` has the rules for threads that meet, and `habits` what is let through.
+//! `copies` follows `cp.async`, `teams` has the rules for threads that meet, and `habits` what is let through.
 //!
 //! The general handlers tell the checker of each lane's access. The fast ones ask `bulk` first
 //! whether a whole access is innocent, and leave it to the general ones if it may not be.
 
 mod bulk;
+mod copies;
 mod habits;
 mod marks;
 mod order;
@@ -15,12 +16,12 @@ use std::ops::Range;
 
 pub(super) use marks::Mark;
 
-use super::mask::Mask;
 use super::memory::Place;
 use super::{Flow, Gang, Shape};
 use crate::code::{Code, Kind, MbarrierOp, Order, Space};
 use crate::{Fault, FaultKind};
 use bulk::Epoch;
+use copies::Copies;
 use marks::{Marks, Source};
 use order::Ordering;
 use races::{Cell, Conflict, MAX_TIME, Stamp, Strength};
@@ -31,18 +32,10 @@ const WRITTEN: u8 = 1;
 /// An asynchronous copy to it has not been waited for.
 const IN_FLIGHT: u8 = 2;
 
-/// The most unfinished copies that are tracked for a thread. Older ones count as done.
-const MAX_COPIES: usize = 256;
 /// The most marked bytes of local memory, averaged over a gang's lanes. Further ones count as written.
 const MAX_LOCAL_MARKS: usize = 256;
 
-#[derive(Debug)]
-struct Copy {
-    range: Range<usize>,
-    /// How many groups its thread has committed since it began.
-    age: u32,
-    mark: Option<Mark>,
-}
+const NOT_AWAITED: &str = "the copy is asynchronous, and its thread has not waited for it";
 
 #[derive(Debug)]
 pub(crate) struct Checker {
@@ -52,7 +45,7 @@ pub(crate) struct Checker {
     cells: Vec<Cell>,
     /// A cell covers `1 << cell_shift` bytes: the kernel's narrowest access, or a word.
     cell_shift: u32,
-    copies: Vec<Vec<Copy>>,
+    copies: Copies,
     epoch: Epoch,
     /// How far apart the blocks' shared memories lie.
     stride: usize,
@@ -83,7 +76,7 @@ impl Checker {
             states: vec![UNWRITTEN; bytes],
             cells: vec![Cell::default(); bytes >> cell_shift],
             cell_shift,
-            copies: Vec::new(),
+            copies: Copies::default(),
             epoch: Epoch::default(),
             stride: shape.shared_stride(),
             guesses: habits::guesses(code),
@@ -103,7 +96,7 @@ impl Checker {
         self.states
             .chunks_mut(shape.shared_stride().max(1))
             .for_each(|block| block[reserved.clone()].fill(WRITTEN));
-        self.copies.iter_mut().for_each(Vec::clear);
+        self.copies.clear();
         self.marks.clear();
     }
 
@@ -126,55 +119,6 @@ impl Checker {
     #[inline(always)]
     fn cells(&self, offset: usize, bytes: usize) -> Range<usize> {
         offset >> self.cell_shift..((offset + bytes - 1) >> self.cell_shift) + 1
-    }
-
-    pub fn start_copy(&mut self, lane: usize, range: Range<usize>, mark: Option<Mark>) {
-        self.copies.resize_with(self.copies.len().max(lane + 1), Vec::new);
-        if self.copies[lane].len() == MAX_COPIES {
-            let oldest = self.copies[lane].remove(0);
-            self.states[oldest.range].fill(WRITTEN);
-        }
-        self.states[range.clone()].fill(IN_FLIGHT);
-        self.copies[lane].push(Copy { range, age: 0, mark });
-    }
-
-    pub fn commit_copies(&mut self, lanes: &Mask) {
-        for lane in lanes.lanes() {
-            self.copies
-                .get_mut(lane)
-                .into_iter()
-                .flatten()
-                .for_each(|copy| copy.age = copy.age.saturating_add(1));
-        }
-    }
-
-    /// Ends all of the lanes' copies, or the committed ones apart from the newest `groups` groups.
-    pub fn finish_copies(&mut self, lanes: &Mask, groups: Option<u32>) {
-        for lane in lanes.lanes() {
-            let Some(copies) = self.copies.get_mut(lane) else { break };
-            for copy in copies.extract_if(.., |copy| groups.is_none_or(|groups| copy.age > groups))
-            {
-                self.states[copy.range.clone()].fill(if copy.mark.is_some() {
-                    UNWRITTEN
-                } else {
-                    WRITTEN
-                });
-                self.marks.shared.extend(
-                    copy.mark
-                        .into_iter()
-                        .flat_map(|mark| copy.range.clone().map(move |at| (at, mark))),
-                );
-                // The data lands now, so whoever reads it must be ordered after the wait.
-                for cell in &mut self.cells
-                    [copy.range.start >> self.cell_shift..copy.range.end >> self.cell_shift]
-                {
-                    cell.delay_write(self.order.now);
-                }
-                let start = copy.range.start % self.stride;
-                self.epoch.record(start..start + copy.range.len(), true);
-                self.order.busy |= 1 << (lane / 32);
-            }
-        }
     }
 }
 
@@ -243,15 +187,8 @@ impl Gang<'_> {
         check.order.busy |= 1 << (lane / 32);
         let states = &check.states[offset..offset + bytes];
         if states.contains(&IN_FLIGHT) {
-            let conflict = check.cells[cells.start].last_write();
-            return Err(self.race(
-                lane,
-                offset,
-                bytes,
-                false,
-                conflict,
-                "the copy is asynchronous, and its thread has not waited for it",
-            ));
+            let conflict = check.copy_to(offset..offset + bytes);
+            return Err(self.race(lane, offset, bytes, false, conflict, NOT_AWAITED));
         }
         let address = (offset - storage.shared_starts[lane / 32] as usize) as u64;
         let marked =
@@ -287,6 +224,7 @@ impl Gang<'_> {
         let (pc, warp, bit) = (self.pc - 1, lane / 32, 1 << (lane % 32));
         let is_padding = matches!((place, mark), (Place::Host { address, .. }, Some(mark))
             if mark.is_copy && self.may_be_padding(lane, address));
+        let is_copy = matches!(self.inst().kind, Kind::CopyAsync { .. });
         let most_marks = MAX_LOCAL_MARKS * 32 * self.offsets.len();
         let Some(check) = &mut self.storage.check else { return Ok(()) };
         let releases = order == Order::Ordered
@@ -316,11 +254,17 @@ impl Gang<'_> {
                 let (stamp, cells) =
                     (Stamp::new(check.order.now, pc, strength, lane), check.cells(offset, bytes));
                 check.order.busy |= 1 << warp;
-                check.states[offset..offset + bytes].fill(if mark.is_some() {
-                    UNWRITTEN
+                let states = &mut check.states[offset..offset + bytes];
+                if !states.contains(&IN_FLIGHT) {
+                    states.fill(if mark.is_some() { UNWRITTEN } else { WRITTEN });
+                } else if same_value || is_copy {
+                    let landed = states.iter_mut().filter(|state| **state != IN_FLIGHT);
+                    landed.for_each(|state| *state = WRITTEN);
                 } else {
-                    WRITTEN
-                });
+                    // The copy may land after this store, and undo it.
+                    let conflict = check.copy_to(offset..offset + bytes);
+                    return Err(self.race(lane, offset, bytes, true, conflict, NOT_AWAITED));
+                }
                 check
                     .marks
                     .shared
@@ -370,7 +314,14 @@ impl Gang<'_> {
             _ if check.states[offset] != WRITTEN => {
                 return self.note_atomic(lane, place, 8, Order::Relaxed, true);
             }
-            MbarrierOp::Test { .. } if passed => check.order.acquire(place.key(), warp, bit),
+            MbarrierOp::Test { .. } if passed => {
+                check.finish_copies_at(place.key());
+                check.order.acquire(place.key(), warp, bit);
+            }
+            MbarrierOp::CopiesDone { .. } => {
+                check.report_copies_to(place.key(), lane);
+                check.order.release(place.key(), warp, bit);
+            }
             MbarrierOp::Test { .. } | MbarrierOp::Invalidate => {}
             _ => check.order.release(place.key(), warp, bit),
         }

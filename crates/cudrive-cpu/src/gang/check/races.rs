@@ -106,14 +106,6 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    pub fn last_write(&self) -> Conflict {
-        Conflict { stamp: self.write, wrote: true }
-    }
-
-    pub fn delay_write(&mut self, time: u32) {
-        self.write = Stamp(u64::from(time) << 34 | self.write.0 & ((1 << 34) - 1));
-    }
-
     #[inline(always)]
     pub fn add_write(&mut self, stamp: Stamp, order: &Ordering) {
         if stamp.is_atomic() { self.updates.add(stamp, order) } else { self.write = stamp }
@@ -127,7 +119,7 @@ impl Cell {
     #[inline(always)]
     fn compare_with_writes(&self, stamp: Stamp, order: &Ordering) -> Result<(), Conflict> {
         if self.write.races_with(stamp, order) {
-            return Err(self.last_write());
+            return Err(Conflict { stamp: self.write, wrote: true });
         }
         if stamp.is_atomic() { Ok(()) } else { self.updates.compare(stamp, order, true) }
     }
