@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use cudrive_cpu::{Launch, Machine, Settings};
+use cudrive_cpu::{Export, Launch, Machine, Settings};
 
 const BYTES: usize = 1 << 16;
 const GUARD: u8 = 0xa5;
@@ -50,6 +50,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             cooperative: choice % 11 == 0,
             params: &params,
             buffers: &[],
+            exports: &[Export { address, bytes: BYTES, writable: true }],
             timeout: Some(Duration::from_millis(20)),
             stop: &AtomicBool::new(false),
             name,

@@ -18,7 +18,7 @@ pub mod scalar;
 
 pub use fault::{Fault, FaultKind};
 pub use image::{Edge, ImageObject, Sampling};
-pub use launch::{BufferArgument, Kernel, Launch};
+pub use launch::{BufferArgument, Export, Kernel, Launch};
 pub use machine::{MULTIPROCESSORS, Machine, Settings};
 pub use memory::Snapshot;
 pub use module::{LoadError, Module};

@@ -24,7 +24,7 @@ pub struct Settings {
     pub plain: bool,
     /// What `malloc` in kernels may have in use at once. `None` means a GPU's default, 8 MiB.
     pub heap_bytes: Option<usize>,
-    /// Each thread's room for recursion and `alloca`, if that is more than the usual 32 KiB.
+    /// Each thread's room for recursion and `alloca`, from the usual 32 KiB up to 512 KiB.
     pub stack_bytes: Option<usize>,
 }
 
@@ -88,12 +88,9 @@ impl Machine {
         self.space.lock().insert(Buffer::open(Arc::new(block), bytes, false));
     }
 
-    /// A raw pointer into this buffer was handed out, so a kernel that is given a part of the
-    /// buffer may also reach the rest.
-    pub fn expose(&self, address: u64) {
-        if let Some(buffer) = self.snapshot().containing(address) {
-            buffer.expose();
-        }
+    /// Takes the address space of `malloc`'s heap now, and tells whether the host gave it.
+    pub fn reserve_heap(&self) -> bool {
+        self.heap.arena().is_some()
     }
 
     /// The block goes back to the host, once no [`Snapshot`] holds it.

@@ -191,6 +191,9 @@ impl Gang<'_> {
             _ => format!("{verb} out of bounds: {place}"),
         };
         let mut fault = self.fault(kind, lane, &what);
+        if let Some(advice) = reach.advice(address, request.write) {
+            fault.add_line(advice);
+        }
         if kind == FaultKind::NullPointer && self.heap_ran_out {
             let bytes = reach.image.machine.heap.capacity();
             fault.add_line(&format!("malloc has returned null: its heap has {bytes} bytes"));

@@ -87,7 +87,9 @@ impl<'a> Job<'a> {
             launch,
             reach: Reach {
                 snapshot: family.memory,
+                grants: family.grants,
                 arguments: launch.buffers,
+                exports: launch.exports,
                 image: &kernel.image,
                 workspace: family.workspace,
             },

@@ -4,6 +4,7 @@ mod job;
 mod kernel;
 mod nested;
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -27,9 +28,10 @@ pub struct Launch<'a> {
     pub cooperative: bool,
     /// The parameters, each at its declared alignment.
     pub params: &'a [u8],
-    /// The buffers among the parameters. Of a buffer that one points into, the kernel may touch
-    /// only these ranges, unless it was [exposed](crate::Machine::expose).
+    /// The buffers among the parameters.
     pub buffers: &'a [BufferArgument],
+    /// What the kernel may touch beside those, its module's variables and memory from `malloc`.
+    pub exports: &'a [Export],
     /// How long the launch may take.
     pub timeout: Option<Duration>,
     /// Set from another thread to interrupt the launch.
@@ -64,4 +66,27 @@ pub struct BufferArgument {
     pub element: &'static str,
     /// The size of an element.
     pub element_size: usize,
+}
+
+impl BufferArgument {
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.bytes as u64)
+    }
+}
+
+/// A buffer, or a part of one, that a kernel may reach through a pointer that is not an argument.
+#[derive(Clone, Copy, Debug)]
+pub struct Export {
+    /// The first byte.
+    pub address: u64,
+    /// Its size.
+    pub bytes: usize,
+    /// Whether the kernel may write it.
+    pub writable: bool,
+}
+
+impl Export {
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.bytes as u64)
+    }
 }

@@ -11,7 +11,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use super::{Job, Kernel, Launch};
-use crate::memory::{Block, Buffer, Heap};
+use crate::memory::{Block, Buffer, Grants, Heap};
 use crate::{Fault, FaultKind, Snapshot};
 
 /// The most memory that work which has not started may take.
@@ -72,6 +72,7 @@ impl Requests {
 pub(crate) struct Family<'a> {
     pub root: &'a Kernel,
     pub memory: &'a Snapshot,
+    pub grants: &'a Grants,
     /// That of the grid-wide barrier, if the launch from the host is cooperative.
     pub workspace: Option<&'a Buffer>,
     pub started: Instant,
@@ -102,7 +103,8 @@ pub(super) fn run(root: &Kernel, memory: &Snapshot, launch: &Launch<'_>) -> Resu
             .ok_or_else(|| Fault::new(FaultKind::OutOfMemory, launch.name, what))
     };
     let workspace = launch.cooperative.then(new_workspace).transpose()?;
-    let family = Family { root, memory, workspace: workspace.as_ref(), started: Instant::now() };
+    let (grants, workspace) = (&Grants::of(launch), workspace.as_ref());
+    let family = Family { root, memory, grants, workspace, started: Instant::now() };
     let mut requests = Job::run(root, family, launch, Requests::default())?;
     // A stack, so that a chain of tail launches takes no more room as it goes on.
     let mut pending = Vec::new();

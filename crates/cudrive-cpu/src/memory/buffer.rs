@@ -15,7 +15,6 @@ pub(crate) struct Buffer {
     pub is_open: bool,
     /// The module variable that this is.
     pub name: Option<String>,
-    exposed: AtomicBool,
     /// Set once every byte counts as written, after which `written` is not consulted.
     complete: AtomicBool,
     /// A flag for each byte, made by the first partial write. `None` inside if the host refused.
@@ -29,7 +28,6 @@ impl Buffer {
             block,
             is_open: true,
             name: None,
-            exposed: AtomicBool::new(false),
             complete: AtomicBool::new(!tracked),
             written: OnceLock::new(),
         }
@@ -57,14 +55,6 @@ impl Buffer {
 
     pub fn range(&self) -> Range<u64> {
         self.start()..self.start() + self.len as u64
-    }
-
-    pub fn expose(&self) {
-        self.exposed.store(true, Relaxed);
-    }
-
-    pub fn is_exposed(&self) -> bool {
-        self.exposed.load(Relaxed)
     }
 
     /// Whether no byte can be uninitialised.

@@ -37,7 +37,7 @@ struct State {
 
 impl Heap {
     pub fn new(capacity: Option<usize>) -> Heap {
-        let capacity = capacity.map_or(DEFAULT_CAPACITY, |bytes| (bytes as u64).min(1 << 46));
+        let capacity = capacity.map_or(DEFAULT_CAPACITY, |bytes| bytes as u64);
         Heap { capacity, arena: OnceLock::new(), state: Mutex::default() }
     }
 
@@ -45,12 +45,15 @@ impl Heap {
         self.capacity
     }
 
+    /// `None` if the host refuses it.
+    pub fn arena(&self) -> Option<&Block> {
+        let allocate = || Block::allocate(self.capacity.checked_add(SLACK)?.try_into().ok()?);
+        self.arena.get_or_init(allocate).as_ref()
+    }
+
     /// The address of `bytes` new bytes, or `None` if the heap is full.
     pub fn allocate(&self, bytes: u64) -> Option<u64> {
-        let arena = self
-            .arena
-            .get_or_init(|| Block::allocate((self.capacity + SLACK) as usize))
-            .as_ref()?;
+        let arena = self.arena()?;
         let base = arena.start();
         let mut state = self.state.lock();
         if bytes > self.capacity || state.used + rounded(bytes) > self.capacity {

@@ -5,6 +5,7 @@
 
 mod block;
 mod buffer;
+mod grants;
 mod heap;
 pub(crate) mod indivisible;
 mod reach;
@@ -17,6 +18,7 @@ use rpds::RedBlackTreeMapSync;
 
 pub(crate) use block::Block;
 pub(crate) use buffer::Buffer;
+pub(crate) use grants::Grants;
 pub(crate) use heap::Heap;
 pub(crate) use reach::{Reach, describe_near};
 
@@ -72,7 +74,7 @@ impl AddressSpace {
     }
 }
 
-/// The buffers that were live at one moment, which are what a launch submitted then may touch.
+/// The buffers that were live at one moment, to which a launch that was submitted then is confined.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     buffers: RedBlackTreeMapSync<u64, Arc<Buffer>>,

@@ -1,13 +1,14 @@
 //! Which global addresses one launch may touch, and why it may not touch the others.
 //!
-//! Arguments only ever narrow what is reachable: every [`Region`] lies inside memory that the
-//! [`Reach`] keeps alive, whatever the arguments claim.
+//! It may touch its arguments, its exports, its module's variables and memory from `malloc`.
+//! Arguments and exports only pick among live buffers: every [`Region`] lies inside memory that the
+//! [`Reach`] keeps alive, whatever they claim.
 
 use std::ops::Range;
 
-use super::{Buffer, Snapshot};
+use super::{Buffer, Grants, Snapshot};
 use crate::module::Image;
-use crate::{BufferArgument, FaultKind};
+use crate::{BufferArgument, Export, FaultKind};
 
 /// An address below this is taken for a null pointer plus an offset.
 const NULL_PAGES: u64 = 1 << 20;
@@ -35,24 +36,24 @@ impl Region<'_> {
 #[derive(Clone, Copy)]
 pub(crate) struct Reach<'a> {
     pub snapshot: &'a Snapshot,
+    /// The ranges of `arguments` and `exports`, which themselves serve only for reports.
+    pub grants: &'a Grants,
     pub arguments: &'a [BufferArgument],
+    pub exports: &'a [Export],
     pub image: &'a Image,
     /// What the launch itself provides, such as the workspace of a grid-wide barrier.
     pub workspace: Option<&'a Buffer>,
 }
 
-fn range_of(argument: &BufferArgument) -> Range<u64> {
-    argument.address..argument.address.saturating_add(argument.bytes as u64)
-}
-
 impl<'a> Reach<'a> {
+    /// A variable of the module, or the workspace.
+    fn own(&self, address: u64) -> Option<&'a Buffer> {
+        let workspace = self.workspace.filter(|own| own.range().contains(&address));
+        self.image.global_at(address).or(workspace)
+    }
+
     fn buffer(&self, address: u64) -> Option<&'a Buffer> {
-        let own = || {
-            self.image
-                .global_at(address)
-                .or(self.workspace.filter(|own| own.range().contains(&address)))
-        };
-        self.snapshot.containing(address).or_else(own)
+        self.snapshot.containing(address).or_else(|| self.own(address))
     }
 
     /// The largest region around `address` that may be read, or with `write` written.
@@ -73,29 +74,13 @@ impl<'a> Reach<'a> {
                 .filter(|range| range.contains(&address))
                 .map(|range| unowned(range, false));
         }
-        let buffer = self.buffer(address).filter(|buffer| buffer.is_open)?;
-        let whole = buffer.range();
-        let views = || self.arguments.iter().filter(|argument| whole.contains(&argument.address));
-        let rest_allowed = buffer.is_exposed() || views().next().is_none();
-        let allowed = |at: u64| {
-            let mut here = views().filter(|argument| range_of(argument).contains(&at)).peekable();
-            if here.peek().is_none() {
-                rest_allowed
-            } else {
-                here.any(|argument| argument.writable || !write)
-            }
+        let (buffer, granted) = match self.own(address) {
+            Some(buffer) => (buffer, &buffer.range()),
+            None => (self.snapshot.containing(address)?, self.grants.around(address, write)?),
         };
-        if !allowed(address) {
-            return None;
-        }
-        // Permission changes only at the ends of views.
-        let edges = || views().map(range_of).flat_map(|range| [range.start, range.end]);
-        let start = edges()
-            .filter(|&edge| edge <= address && !allowed(edge - 1))
-            .fold(whole.start, u64::max);
-        let end =
-            edges().filter(|&edge| edge > address && !allowed(edge)).fold(whole.end, u64::min);
-        Some(Region { start, end, buffer: Some(buffer), lasting: true })
+        let whole = buffer.range();
+        let (start, end) = (granted.start.max(whole.start), granted.end.min(whole.end));
+        buffer.is_open.then_some(Region { start, end, buffer: Some(buffer), lasting: true })
     }
 
     /// Where an access lies, by the nearest thing that has a name.
@@ -122,7 +107,9 @@ impl<'a> Reach<'a> {
             return place;
         }
         let arguments = self.arguments.iter().filter(|argument| argument.address != 0);
-        let argument = arguments.min_by_key(|argument| distance(&range_of(argument)));
+        let arguments = arguments.map(|argument| (argument.range(), Some(argument)));
+        let exports = self.exports.iter().map(|export| (export.range(), None));
+        let given = arguments.chain(exports).min_by_key(|(range, _)| distance(range));
         let around = [
             self.buffer(address),
             self.snapshot.at_or_below(address),
@@ -130,12 +117,12 @@ impl<'a> Reach<'a> {
         ];
         let buffers = around.into_iter().flatten().filter(|buffer| buffer.is_open);
         let buffer = buffers.min_by_key(|buffer| distance(&buffer.range())).filter(|buffer| {
-            let nearer = |argument| distance(&buffer.range()) < distance(&range_of(argument));
-            argument.is_none_or(|argument| {
-                !buffer.range().contains(&argument.address) && nearer(argument)
+            given.as_ref().is_none_or(|(range, _)| {
+                !buffer.range().contains(&range.start)
+                    && distance(&buffer.range()) < distance(range)
             })
         });
-        match (buffer, argument) {
+        match (buffer, given) {
             (Some(buffer), _) if distance(&buffer.range()) < NEAR => {
                 let name = match &buffer.name {
                     Some(name) => format!("the variable `{name}`, {} bytes", buffer.len()),
@@ -143,8 +130,9 @@ impl<'a> Reach<'a> {
                 };
                 describe_near(address, bytes, &buffer.range(), &name)
             }
-            (_, Some(argument)) if distance(&range_of(argument)) < NEAR => {
-                describe_near(address, bytes, &range_of(argument), &name_of(argument))
+            (_, Some((range, argument))) if distance(&range) < NEAR => {
+                let exported = || format!("an export of {} bytes", range.end - range.start);
+                describe_near(address, bytes, &range, &argument.map_or_else(exported, name_of))
             }
             _ => format!("address {address:#x}, far from any buffer"),
         }
@@ -156,7 +144,7 @@ impl<'a> Reach<'a> {
             let size = argument.element_size.max(1) as u64;
             let index = address.checked_sub(argument.address)? / size;
             let below = (1_u64 << 32).checked_sub(index).filter(|n| (1..1 << 16).contains(n))?;
-            (address >= range_of(argument).end).then_some((below, argument))
+            (address >= argument.range().end).then_some((below, argument))
         });
         let (below, argument) = wrapped.min_by_key(|&(below, _)| below)?;
         let place = format!("an unsigned index of -{below} into {}", name_of(argument));
@@ -199,10 +187,26 @@ impl<'a> Reach<'a> {
             self.describe(address, bytes),
         )
     }
+
+    /// What would allow a refused access to a live buffer, unless an argument is to blame.
+    pub fn advice(&self, address: u64, write: bool) -> Option<&'static str> {
+        let whole = self.snapshot.containing(address).filter(|buffer| buffer.is_open)?.range();
+        let is_argument = self.arguments.iter().any(|it| whole.contains(&it.address));
+        if is_argument || self.region(address, write).is_some() {
+            None
+        } else if self.region(address, false).is_some() {
+            Some("`export_shared` lets kernels read, and `export` lets them write too")
+        } else {
+            Some(
+                "if the kernel is meant to reach this memory, pass it as an argument, or \
+                 `export` it on this stream and keep the `Exported` until after the launch",
+            )
+        }
+    }
 }
 
 fn is_beside(address: u64, argument: &BufferArgument) -> bool {
-    let (range, gap) = (range_of(argument), super::Block::gap(argument.bytes) as u64);
+    let (range, gap) = (argument.range(), super::Block::gap(argument.bytes) as u64);
     (range.start.saturating_sub(gap)..range.end.saturating_add(gap)).contains(&address)
 }
 

@@ -103,6 +103,7 @@ functions! {
     2000 cuCtxGetDevice(device: *mut CUdevice);
     2000 cuCtxSynchronize();
     4000 cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
+    3010 cuCtxGetLimit(value: *mut usize, limit: c_uint);
     3010 cuCtxSetLimit(limit: c_uint, value: usize);
 
     3020 cuMemGetInfo(free: *mut usize, total: *mut usize);

@@ -162,8 +162,6 @@ pub(crate) trait Backend: Images + Any + Send + Sync {
     fn open(&self, _address: u64, _bytes: usize) {}
     /// That buffer was dropped, though its block may live on in the cache.
     fn close(&self, _address: u64) {}
-    /// A raw pointer into the buffer that starts here was handed out.
-    fn expose(&self, _address: u64) {}
 
     /// A greater priority runs sooner.
     fn queue(&self, priority: i32) -> Result<Arc<dyn Queue>>;
@@ -193,6 +191,10 @@ pub(crate) trait Queue: Any + Send + Sync {
     fn record(&self, timed: bool, spare: Option<Arc<dyn Event>>) -> Result<Arc<dyn Event>>;
     /// Makes later work wait for the event. False if the event is of another kind of device.
     fn wait(&self, event: &Arc<dyn Event>) -> Result<bool>;
+
+    /// Until `end_export` with the same id, launches may follow pointers into this range.
+    fn begin_export(&self, _id: u64, _address: u64, _bytes: usize, _writable: bool) {}
+    fn end_export(&self, _id: u64) {}
 
     /// # Safety
     /// Both ends are valid for `rows`, do not overlap, and device ends stay valid until it has run.

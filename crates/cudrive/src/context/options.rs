@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use crate::{Context, Device, Error, ErrorKind, Result};
 
+/// The local memory of a thread, on every architecture.
+const MAX_STACK_BYTES: usize = 512 << 10;
+
 /// Opens a context with settings of your own.
 ///
 /// On a GPU it is still the primary CUDA context unless [`separate`](Self::separate) is set, so its
@@ -65,7 +68,7 @@ impl ContextOptions {
         Self { memory_limit: Some(bytes), ..self }
     }
 
-    /// How many threads stage large transfers through pinned memory, up to 16. With 0, all
+    /// The most threads that stage a large transfer through pinned memory. No more than 16 are used. With 0, all
     /// transfers go straight to the driver.
     ///
     /// The default is three quarters of the host's cores on a GPU, and 0 on the CPU device.
@@ -73,7 +76,8 @@ impl ContextOptions {
         Self { transfer_threads: Some(threads), ..self }
     }
 
-    /// Each thread's stack, for deep recursion. On a GPU it applies to the whole CUDA context.
+    /// The least stack that each thread gets, for deep recursion: up to 512 KiB. On a GPU it applies
+    /// to the whole CUDA context.
     pub fn stack_bytes(self, bytes: usize) -> Self {
         Self { stack_bytes: Some(bytes), ..self }
     }
@@ -113,8 +117,14 @@ impl ContextOptions {
         Self { plain_path, ..self }
     }
 
-    /// Opens a new context on the device.
+    /// Opens a new context on the device. A stack or a heap that it cannot give is refused.
     pub fn open(&self, device: Device) -> Result<Context> {
+        if let Some(bytes) = self.stack_bytes.filter(|&bytes| bytes > MAX_STACK_BYTES) {
+            let message = format!(
+                "{bytes} bytes of stack for each thread were asked for, and the limit is {MAX_STACK_BYTES}"
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         Context::new(device, self, false)
     }
 }

@@ -18,7 +18,8 @@ use crate::{Buffer, DeviceVec, Exported, ScalarType, View, ViewMut};
 /// | Argument | Fits |
 /// |---|---|
 /// | `&buffer`, a [`View`] | a pointer that the kernel only reads through |
-/// | `&mut buffer`, a [`ViewMut`], `&`[`Exported`] | any pointer |
+/// | `&mut buffer`, a [`ViewMut`] | any pointer |
+/// | `&`[`Exported`] | as `&mut buffer`, or as `&buffer` if the export is shared |
 /// | `f16`, `bf16`, `f32`, `f64` | that very type |
 /// | `bool`, `i8` to `u64` | an integer of that width, whatever its sign; a `u64` also fits a pointer, so `0_u64` is null |
 /// | `usize`, `isize` | an integer of any width that holds the value, so `buffer.len()` fits an `int` |
@@ -215,6 +216,12 @@ impl<T: Pod> Sealed for &mut DeviceVec<T> {
     }
 }
 
+impl<T: Pod> Sealed for &Exported<'_, T> {
+    fn raw(&self) -> RawArg<'_> {
+        RawArg::of_buffer(BufferArg::new(self.view, self.is_writable))
+    }
+}
+
 macro_rules! pointers {
     ($([$($generics:tt)*] $type:ty, |$it:ident| $view:expr, $writes:literal;)*) => {$(
         impl<$($generics)*> Sealed for $type {
@@ -235,7 +242,6 @@ pointers! {
     [T: Pod] ViewMut<'_, T>, |it| it.view(), true;
     [T: Pod] &ViewMut<'_, T>, |it| it.view(), false;
     [T: Pod] &mut ViewMut<'_, T>, |it| it.view(), true;
-    [T: Pod] &Exported<'_, T>, |it| it.view, true;
     [T: array::Element] &Array<T>, |it| it.buffer().view(), false;
     [T: array::Element] &mut Array<T>, |it| it.buffer().view(), true;
 }

@@ -45,14 +45,15 @@ impl Stream {
     ///
     /// # Safety
     /// A kernel is foreign code, and can write anywhere. With this grid and these arguments, it must
-    /// - stay within the buffers and views that it is given, and its module's variables;
+    /// - stay within the buffers and views that it is given, its module's variables, and memory
+    ///   from `malloc`;
     /// - write only to those passed as `&mut`, as a [`ViewMut`](crate::ViewMut), or from
     ///   [`export`](Self::export);
     /// - follow other pointers only into buffers that are exported on this stream, and only read
     ///   those from [`export_shared`](Self::export_shared). Each such [`Exported`](crate::Exported)
     ///   must be dropped after the launch, and not forgotten.
     ///
-    /// The CPU device checks the first two as it runs.
+    /// The CPU device checks each access against these rules.
     ///
     /// On a stream that [is recording](Self::is_recording), this must hold for every replay: with any
     /// value that a [`Parameter`](crate::graph::Parameter) is given, and whatever the buffers then hold.

@@ -1,6 +1,7 @@
 //! Raw device addresses, for other libraries and for pointers inside structs.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 
@@ -10,8 +11,8 @@ use crate::{Result, Stream};
 /// A buffer's address, which work on one stream may use while this lives.
 ///
 /// The stream waits for all earlier work on the buffer. When this is dropped, everything on the
-/// stream so far counts as having written the buffer, so it must not be forgotten. The address itself stays valid for as long
-/// as the buffer lives, but later uses of it are not ordered for you.
+/// stream so far counts as having written the buffer, so it must not be forgotten. The address stays
+/// the same for as long as the buffer lives, so a later export makes it usable again.
 ///
 /// ```
 /// # let stream = cudrive::Context::open()?.stream()?;
@@ -26,13 +27,20 @@ use crate::{Result, Stream};
 #[must_use = "work that uses the address belongs between the export and its drop"]
 pub struct Exported<'a, T> {
     pub(crate) view: View<'a, T>,
+    pub(crate) is_writable: bool,
+    id: u64,
     stream: Stream,
+}
+
+fn next_id() -> u64 {
+    static EXPORTS: AtomicU64 = AtomicU64::new(0);
+    EXPORTS.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Stream {
     /// Hands out the address of a buffer or view, for work on this stream.
     pub fn export<'a, T: Pod>(&self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Exported<'a, T>> {
-        self.export_shared(View::from(buffer.into()))
+        self.begin_export(View::from(buffer.into()), true)
     }
 
     /// As [`export`](Self::export), for work that only reads, where you have no `&mut`.
@@ -42,11 +50,26 @@ impl Stream {
         &self,
         buffer: impl Into<View<'a, T>>,
     ) -> Result<Exported<'a, T>> {
-        let view = buffer.into();
+        self.begin_export(buffer.into(), false)
+    }
+
+    fn begin_export<'a, T>(&self, view: View<'a, T>, is_writable: bool) -> Result<Exported<'a, T>> {
         view.region.require_reachable_from(self.context())?;
-        self.note_uses(&[view.region.using(Mode::Update)])?;
-        view.context().0.backend.expose(view.region.allocation.block.address);
-        Ok(Exported { view, stream: self.clone() })
+        let (id, address, bytes) = (next_id(), view.region.address(), view.region.bytes());
+        self.note_uses_with(&[view.region.using(Mode::Update)], move |queue| {
+            queue.begin_export(id, address, bytes, is_writable)
+        })?;
+        Ok(Exported { view, is_writable, id, stream: self.clone() })
+    }
+
+    /// Lets the kernels that `launch` starts write a range that is in no allocation, and that the
+    /// caller orders. The stream is not recording.
+    pub(super) fn exporting<R>(&self, address: u64, bytes: usize, launch: impl FnOnce() -> R) -> R {
+        let id = next_id();
+        self.queue().begin_export(id, address, bytes, true);
+        let result = launch();
+        self.queue().end_export(id);
+        result
     }
 }
 
@@ -59,7 +82,10 @@ impl<T> Exported<'_, T> {
 
 impl<T> Drop for Exported<'_, T> {
     fn drop(&mut self) {
-        let enter = |mode| self.stream.note_uses(&[self.view.region.using(mode)]);
+        let (id, region) = (self.id, self.view.region);
+        let enter = |mode| {
+            self.stream.note_uses_with(&[region.using(mode)], move |queue| queue.end_export(id))
+        };
         // If the host has begun to read it, the export was shared, and so was only read.
         let _ = enter(Mode::Update).or_else(|_| enter(Mode::Read));
     }

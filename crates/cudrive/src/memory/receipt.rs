@@ -58,7 +58,6 @@ impl Context {
         if slots.free.is_empty() {
             let (backend, bytes) = (&self.0.backend, SLOT_BYTES * SLOTS_PER_BLOCK);
             let block = self.retry_with_empty_caches(|| backend.allocate(Space::Pinned, bytes))?;
-            backend.expose(block.address);
             slots.blocks.push((backend.clone(), block));
             let slot = |at| Block { address: block.address + at as u64, host: block.host + at };
             slots.free.extend((0..bytes).step_by(SLOT_BYTES).map(slot));
@@ -169,8 +168,9 @@ impl Stream {
         let args = (cell, slot, copied, target, most, size, 0_u64, 0_u64, most);
         // SAFETY: the kernel reads the cell, writes the slot, which the receipt keeps until the kernel has
         // ended, and copies at most the elements of `copied`.
-        let launched =
-            unsafe { self.launch_without_status(send, Grid::new(blocks, THREADS), args) };
+        let launch =
+            || unsafe { self.launch_without_status(send, Grid::new(blocks, THREADS), args) };
+        let launched = self.exporting(slot, SLOT_BYTES, launch);
         receipt.point = Some(self.tail());
         launched.map(|()| receipt)
     }

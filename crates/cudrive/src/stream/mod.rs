@@ -122,6 +122,11 @@ impl Stream {
         if will_do { Ok(self.clone()) } else { context.stream() }
     }
 
+    /// For calls that put no work on it.
+    pub(crate) fn queue(&self) -> &dyn Queue {
+        &*self.0.queue
+    }
+
     /// For work that the timeline will know nothing of.
     #[cfg(feature = "blas")]
     pub(crate) fn raw_queue(&self) -> &dyn Queue {

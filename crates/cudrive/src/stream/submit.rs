@@ -98,7 +98,19 @@ impl Stream {
 
     /// An operation that does nothing, and is ordered as if it made these uses.
     pub(crate) fn note_uses(&self, uses: &[Use<'_>]) -> Result<()> {
-        self.enter(uses, false, |_| Ok(()))
+        self.note_uses_with(uses, |_| ())
+    }
+
+    /// The same, which also tells the queue something, now or in each replay.
+    pub(crate) fn note_uses_with(
+        &self,
+        uses: &[Use<'_>],
+        tell: impl Fn(&dyn Queue) + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.enter(uses, false, move |queue| {
+            tell(queue);
+            Ok(())
+        })
     }
 
     #[inline]

@@ -12,7 +12,8 @@ pub fn cases() -> Vec<Case> {
         host: devices_parse_and_print, the_environment_chooses_the_device, public_types_cross_threads;
         child: print_preferred;
         each: properties_are_plausible, a_device_has_one_shared_context, handles_work_from_any_thread,
-            separate_contexts_keep_apart, copies_cross_contexts, raw_buffers_go_out_and_come_in;
+            separate_contexts_keep_apart, copies_cross_contexts, raw_buffers_go_out_and_come_in,
+            a_stack_or_a_heap_that_cannot_be_had_is_refused;
         gpu: raw_contexts_and_streams_come_in, another_current_context_is_put_back,
             a_gpu_refuses_what_only_the_cpu_can_do, drops_spare_another_librarys_capture,
             the_heap_and_the_stack_can_grow;
@@ -255,5 +256,16 @@ fn the_heap_and_the_stack_can_grow(context: &Context) -> Outcome {
     // SAFETY: the kernel writes two elements, and its recursion fits the stack.
     unsafe { stream.launch(&greedy, Grid::new(1, 1), (&mut out, 32_usize << 20, 300)) }?;
     assert_eq!(stream.download(&out)?, [1, (1..=300).sum()]);
+    Ok(())
+}
+
+fn a_stack_or_a_heap_that_cannot_be_had_is_refused(context: &Context) -> Outcome {
+    let open = |options: ContextOptions| options.separate(true).open(context.device());
+    let stack = open(ContextOptions::new().stack_bytes((512 << 10) + 1));
+    refused(stack, ErrorKind::InvalidInput, &["524289 bytes of stack", "the limit is 524288"]);
+    for bytes in [1 << 60, usize::MAX] {
+        let error = open(ContextOptions::new().heap_bytes(bytes)).unwrap_err().to_string();
+        assert!(error.contains("heap") && error.contains(&bytes.to_string()), "{error}");
+    }
     Ok(())
 }

@@ -17,6 +17,7 @@ mod lifetimes;
 mod modules;
 mod occupancy;
 mod ordering;
+mod reach;
 mod streams;
 
 fn main() -> std::process::ExitCode {
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         modules::cases(),
         occupancy::cases(),
         ordering::cases(),
+        reach::cases(),
         streams::cases(),
     ])
 }

@@ -52,7 +52,7 @@ impl Shared {
     }
 
     /// Takes host memory out of the machine. Any launch submitted while it was there can reach it
-    /// through a stray pointer, so all of them must end before its owner may free it.
+    /// through a forgotten export, so all of them must end before its owner may free it.
     fn disown(&self, address: u64) {
         if !fork::in_child() {
             self.blocks.lock().remove(&address);
@@ -78,10 +78,15 @@ impl CpuBackend {
             heap_bytes: options.heap_bytes,
             stack_bytes: options.stack_bytes,
         };
+        let machine = Machine::new(settings);
+        if let Some(bytes) = options.heap_bytes.filter(|_| !machine.reserve_heap()) {
+            let message = format!("the host has no room for a heap of {bytes} bytes");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
         Ok(Self(Arc::new(Shared {
             #[cfg(feature = "blas")]
             workers: settings.workers,
-            machine: Machine::new(settings),
+            machine,
             timeout: options.kernel_timeout,
             stop: Mutex::default(),
             lines: Mutex::default(),
@@ -195,16 +200,12 @@ impl Backend for CpuBackend {
         self.0.machine.close(address);
     }
 
-    fn expose(&self, address: u64) {
-        self.0.machine.expose(address);
-    }
-
     fn queue(&self, _priority: i32) -> Result<Arc<dyn Queue>> {
         let line = Line::new(self.0.orphans.clone());
         let mut lines = self.0.lines.lock();
         lines.retain(|line| line.strong_count() > 0);
         lines.push(Arc::downgrade(&line));
-        Ok(Arc::new(CpuQueue { shared: self.0.clone(), line }))
+        Ok(Arc::new(CpuQueue { shared: self.0.clone(), line, exports: Mutex::default() }))
     }
 
     unsafe fn import_queue(&self, _handle: *mut c_void, _owner: Owner) -> Result<Arc<dyn Queue>> {

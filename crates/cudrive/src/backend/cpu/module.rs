@@ -113,6 +113,7 @@ impl Function for CpuFunction {
         let Launch { grid, block, shared_bytes, cooperative, .. } = *launch;
         let (loaded, timeout) = (self.0.clone(), queue.shared.timeout);
         let stop = queue.shared.stop.lock().clone();
+        let exports: Vec<_> = queue.exports.lock().values().copied().collect();
         queue.submit(move |memory| {
             let (params, buffers, stop, name) = (&*params, &*buffers, &*stop, loaded.info.name());
             let launch = cudrive_cpu::Launch {
@@ -122,6 +123,7 @@ impl Function for CpuFunction {
                 cooperative,
                 params,
                 buffers,
+                exports: &exports,
                 timeout,
                 stop,
                 name,

@@ -3,11 +3,13 @@
 //! They are as asynchronous as a GPU's, so a missing wait shows up here too.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use cudrive_cpu::Snapshot;
+use cudrive_cpu::{Export, Snapshot};
+use parking_lot::Mutex;
 
 use super::backend::Shared;
 use super::event::{CpuEvent, Failures};
@@ -23,6 +25,8 @@ const SMALL_UPLOAD: usize = 64 << 10;
 pub(super) struct CpuQueue {
     pub shared: Arc<Shared>,
     pub line: Arc<Line>,
+    /// What a launch that is submitted now may reach beside its arguments, by id.
+    pub exports: Mutex<BTreeMap<u64, Export>>,
 }
 
 impl CpuQueue {
@@ -82,6 +86,14 @@ impl Queue for CpuQueue {
     fn wait(&self, event: &Arc<dyn Event>) -> Result<bool> {
         let event = (&**event as &dyn Any).downcast_ref::<CpuEvent>();
         Ok(event.map(|event| self.line.push(event.barrier())).is_some())
+    }
+
+    fn begin_export(&self, id: u64, address: u64, bytes: usize, writable: bool) {
+        self.exports.lock().insert(id, Export { address, bytes, writable });
+    }
+
+    fn end_export(&self, id: u64) {
+        self.exports.lock().remove(&id);
     }
 
     unsafe fn copy(&self, route: Route, rows: Rows) -> Result<()> {

@@ -41,14 +41,11 @@ impl CudaBackend {
         }
         let context = RawContext::open(ordinal, options.separate)?;
         let limits = [
-            (sys::CU_LIMIT_STACK_SIZE, options.stack_bytes),
-            (sys::CU_LIMIT_MALLOC_HEAP_SIZE, options.heap_bytes),
+            (sys::CU_LIMIT_STACK_SIZE, options.stack_bytes, "stack for each thread"),
+            (sys::CU_LIMIT_MALLOC_HEAP_SIZE, options.heap_bytes, "heap"),
         ];
-        for (limit, bytes) in limits {
-            if let Some(bytes) = bytes {
-                // SAFETY: it takes only numbers.
-                context.call(|api| unsafe { api.cuCtxSetLimit(limit, bytes) })?;
-            }
+        for (limit, bytes, what) in limits {
+            bytes.map_or(Ok(()), |bytes| context.set_limit(limit, bytes, what))?;
         }
         Self::new(context, options)
     }

@@ -11,7 +11,7 @@ use cudrive_sys::driver::{Api, CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUdevi
 use super::device;
 use super::status::Checked;
 use crate::backend::Owner;
-use crate::{Result, fork};
+use crate::{Error, ErrorKind, Result, fork};
 
 /// One of the driver's opaque handles.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,6 +135,27 @@ impl RawContext {
             let swapped = swap();
             calls(api).and(swapped.and_then(|()| swap()))
         })
+    }
+
+    /// Sets a size, which the driver may round up. If it gives less, the old size is put back.
+    pub fn set_limit(&self, limit: u32, bytes: usize, what: &str) -> Result<()> {
+        let get = || {
+            let mut size = 0;
+            // SAFETY: it writes one integer.
+            self.call(|api| unsafe { api.cuCtxGetLimit(&mut size, limit) }).map(|()| size)
+        };
+        // SAFETY: it takes only numbers.
+        let set = |size| self.call(|api| unsafe { api.cuCtxSetLimit(limit, size) });
+        let old = get()?;
+        let asked = format!("{bytes} bytes of {what} were asked for");
+        set(bytes).map_err(|error| error.note(format!("{asked}, and it has {old}")))?;
+        let given = get()?;
+        if given < bytes {
+            set(old)?;
+            let message = format!("{asked}, and this GPU's limit is {given}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(())
     }
 
     pub fn attribute(&self, attribute: u32) -> Result<u32> {
