@@ -19,9 +19,9 @@ macro_rules! headers {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("kernels/", $name)))),*] };
 }
 
-const HEADERS: [(&str, &str); 12] = headers!(
-    "types.cuh" "complex.cuh" "ops.cuh" "operands.cuh" "fold.cuh" "checked.cuh" "warp.cuh" "lookback.cuh"
-    "map.cuh" "reduce.cuh" "scan.cuh" "select.cuh"
+const HEADERS: [(&str, &str); 13] = headers!(
+    "types.cuh" "complex.cuh" "complex_math.cuh" "ops.cuh" "operands.cuh" "fold.cuh" "checked.cuh"
+    "warp.cuh" "lookback.cuh" "map.cuh" "reduce.cuh" "scan.cuh" "select.cuh"
 );
 
 /// Enough rows to keep memory busy, and few enough for a thread's registers.

@@ -1,11 +1,11 @@
 //! Expressions, against the same arithmetic on the host.
 
-use cudrive::array::{Array, ArrayOps, Element, Expr, Slice, cached_kernels, iota};
+use cudrive::array::{Array, ArrayOps, Element, Slice, cached_kernels};
 use cudrive::{Complex, Context, Stream, bf16, f16};
 use cudrive_testkit::{Case, Outcome, cases};
 use fastrand::Rng;
 
-use crate::fixtures::{Pair, narrower, shape, small};
+use crate::fixtures::{Pair, narrower, shape, small, together};
 
 pub fn cases() -> Vec<Case> {
     cases! {
@@ -94,18 +94,6 @@ fn pairs<T: Element>(stream: &Stream, values: &[T]) -> Outcome<Pairs<T>> {
         Array::from_slice(stream, values.len(), values)?,
         all,
     ))
-}
-
-/// Runs several expressions as one kernel, which saves compiling, and gives the results of each.
-fn together<T: Element, const N: usize>(
-    stream: &Stream,
-    exprs: [Expr<'_, T>; N],
-) -> Outcome<Vec<Vec<T>>> {
-    let numbered = (0..).zip(exprs).map(|(number, expr)| (iota([N, 1, 1]).equal(number), expr));
-    let chosen = numbered
-        .fold(None, |rest, (is_it, expr)| Some(is_it.choose(&expr, rest.unwrap_or(expr.clone()))));
-    let results = chosen.unwrap().to_vec(stream)?;
-    Ok(results.chunks(results.len() / N).map(<[T]>::to_vec).collect())
 }
 
 macro_rules! agree {

@@ -1,7 +1,7 @@
-//! Random arrays with random strides, on the device and in `ndarray` alike.
+//! Random arrays with random strides, on the device and in `ndarray` alike, and other helpers.
 
 use cudrive::Stream;
-use cudrive::array::{Array, ArrayView, ArrayViewMut, Element, Slice};
+use cudrive::array::{Array, ArrayOps, ArrayView, ArrayViewMut, Element, Expr, Slice, iota};
 use cudrive_testkit::Outcome;
 use fastrand::Rng;
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis};
@@ -85,4 +85,16 @@ pub fn narrower(random: &mut Rng, shape: &[usize]) -> Vec<usize> {
 
 pub fn small(random: &mut Rng) -> i32 {
     random.i32(-50..50)
+}
+
+/// Runs several expressions as one kernel, which saves compiling, and gives the results of each.
+pub fn together<T: Element, const N: usize>(
+    stream: &Stream,
+    exprs: [Expr<'_, T>; N],
+) -> Outcome<Vec<Vec<T>>> {
+    let numbered = (0..).zip(exprs).map(|(number, expr)| (iota([N, 1, 1]).equal(number), expr));
+    let chosen = numbered
+        .fold(None, |rest, (is_it, expr)| Some(is_it.choose(&expr, rest.unwrap_or(expr.clone()))));
+    let results = chosen.unwrap().to_vec(stream)?;
+    Ok(results.chunks(results.len() / N).map(<[T]>::to_vec).collect())
 }

@@ -3,6 +3,7 @@
 mod blas;
 mod blas_order;
 mod blas_use;
+mod complex;
 mod custom;
 mod elementwise;
 mod files;
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
         blas::cases(),
         blas_order::cases(),
         blas_use::cases(),
+        complex::cases(),
         custom::cases(),
         elementwise::cases(),
         files::cases(),

@@ -1,4 +1,8 @@
 // Complex arithmetic, for expressions and for users' snippets.
+//
+// Infinities and NaN follow Annex G of the C standard: a number with an infinite part is an infinity,
+// whatever its other part. No intermediate result overflows or underflows when the true one does not.
+// The usual cases are inline, and the rest are calls.
 #pragma once
 #include "types.cuh"
 
@@ -14,44 +18,127 @@ COMPLEX operator*(T a, Complex<T> b) { return b * a; }
 COMPLEX operator/(Complex<T> a, T b) { return {a.re / b, a.im / b}; }
 COMPLEX conj(Complex<T> a) { return {a.re, -a.im}; }
 
-COMPLEX operator*(Complex<T> a, Complex<T> b) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
-// Smith's way, which never squares the divisor.
-COMPLEX operator/(Complex<T> a, Complex<T> b) {
-    if (b.im == 0) return a / b.re;
-    if (::fabs(b.re) < ::fabs(b.im)) {
-        a = {a.im, -a.re};
-        b = {b.im, -b.re};
-    }
-    T ratio = b.im / b.re;
-    return Complex<T>{a.re + a.im * ratio, a.im - a.re * ratio} / (b.re + b.im * ratio);
-}
-
 template <class T> INLINE bool operator==(Complex<T> a, Complex<T> b) { return a.re == b.re && a.im == b.im; }
 template <class T> INLINE bool operator!=(Complex<T> a, Complex<T> b) { return !(a == b); }
-template <class T> INLINE T abs(Complex<T> a) { return ::hypot(a.re, a.im); }
-template <class T> INLINE T arg(Complex<T> a) { return ::atan2(a.im, a.re); }
 
-COMPLEX log(Complex<T> a) { return {::log(abs(a)), arg(a)}; }
-COMPLEX sin(Complex<T> a) { return {::sin(a.re) * ::cosh(a.im), ::cos(a.re) * ::sinh(a.im)}; }
-COMPLEX cos(Complex<T> a) { return {::cos(a.re) * ::cosh(a.im), -::sin(a.re) * ::sinh(a.im)}; }
+namespace detail {
 
-COMPLEX exp(Complex<T> a) {
-    T size = ::exp(a.re);
-    return {size * ::cos(a.im), a.im == 0 ? a.im : size * ::sin(a.im)};
+template <class T> struct Range;
+
+template <>
+struct Range<float> {
+    // The product of two numbers between these is normal, and two such products can be added.
+    static constexpr float SMALL = 0x1p-62f, LARGE = 0x1p62f;
+    // These bring any number beyond those to within them.
+    static constexpr float GROW = 0x1p90f, SHRINK = 0x1p-70f;
+    static constexpr float LEAST_NORMAL = 0x1p-126f;
+    // e to this power is finite.
+    static constexpr float EXP_LIMIT = 88;
+};
+
+template <>
+struct Range<double> {
+    static constexpr double SMALL = 0x1p-510, LARGE = 0x1p510;
+    static constexpr double GROW = 0x1p600, SHRINK = 0x1p-520;
+    static constexpr double LEAST_NORMAL = 0x1p-1022;
+    static constexpr double EXP_LIMIT = 709;
+};
+
+template <class T> INLINE T infinity() { return __int_as_float(0x7f800000); }
+template <class T> INLINE T not_a_number() { return __int_as_float(0x7fc00000); }
+template <class T> INLINE bool is_finite(Complex<T> a) { return ::isfinite(a.re) && ::isfinite(a.im); }
+template <class T> INLINE bool is_infinite(Complex<T> a) { return ::isinf(a.re) || ::isinf(a.im); }
+template <class T> INLINE T larger_part(Complex<T> a) { return ::fmax(::fabs(a.re), ::fabs(a.im)); }
+template <class T> INLINE bool is_moderate(T x) { return ::fabs(x) >= Range<T>::SMALL && ::fabs(x) <= Range<T>::LARGE; }
+
+COMPLEX plain_product(Complex<T> a, Complex<T> b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
+
+// Where an infinity points: 1 for each part that is infinite, and 0 for any other, with their signs.
+COMPLEX direction(Complex<T> a) { return {::copysign(T(::isinf(a.re)), a.re), ::copysign(T(::isinf(a.im)), a.im)}; }
+
+// a b + c d, which stays accurate when the two cancel: `fma` gives what rounding took from c d.
+template <class T>
+INLINE T sum_of_products(T a, T b, T c, T d) {
+    const T rounded = c * d, lost = ::fma(c, d, -rounded), sum = ::fma(a, b, rounded);
+    return lost == 0 ? sum : sum + lost;
 }
 
-COMPLEX sqrt(Complex<T> a) {
-    T larger = ::sqrt(::fabs(a.re) / 2 + abs(a) / 2);
-    T smaller = larger == 0 ? 0 : ::fabs(a.im) / (2 * larger);
-    return {a.re < 0 ? smaller : larger, ::copysign(a.re < 0 ? larger : smaller, a.im)};
+// fraction × 2^exponent, which has no limit to its range.
+template <class T>
+struct Scaled {
+    T fraction;
+    int exponent;
+
+    // A zero's exponent is so low that it never decides the scale of a sum.
+    static INLINE Scaled of(T x) {
+        int exponent;
+        const T fraction = ::frexp(x, &exponent);
+        return {fraction, x == 0 ? -100000 : exponent};
+    }
+
+    INLINE T value() const { return ::ldexp(fraction, exponent); }
+    INLINE T over(Scaled divisor) const { return ::ldexp(fraction / divisor.fraction, exponent - divisor.exponent); }
+};
+
+// As `sum_of_products`, for any finite numbers.
+template <class T>
+NOINLINE Scaled<T> scaled_sum_of_products(T a, T b, T c, T d) {
+    const Scaled<T> p = Scaled<T>::of(a), q = Scaled<T>::of(b), r = Scaled<T>::of(c), s = Scaled<T>::of(d);
+    const int first = p.exponent + q.exponent, second = r.exponent + s.exponent, top = max(first, second);
+    return {sum_of_products(::ldexp(p.fraction, first - top), q.fraction, ::ldexp(r.fraction, second - top), s.fraction), top};
 }
 
-COMPLEX pow(Complex<T> a, Complex<T> b) {
-    if (b == Complex<T>{}) return {1, 0};
-    return a == Complex<T>{} && b.re > 0 ? a : exp(b * log(a));
+template <class T>
+NOINLINE Complex<T> extreme_product(Complex<T> a, Complex<T> b) {
+    if (is_finite(a) && is_finite(b)) {
+        return {scaled_sum_of_products(a.re, b.re, -a.im, b.im).value(), scaled_sum_of_products(a.re, b.im, a.im, b.re).value()};
+    }
+    const Complex<T> plain = plain_product(a, b);
+    if (is_infinite(plain) || !(is_infinite(a) || is_infinite(b))) return plain;
+    // An infinity times anything but zero or NaN is an infinity, though ∞ × 0 has spoiled both parts.
+    return plain_product(is_infinite(a) ? direction(a) : a, is_infinite(b) ? direction(b) : b) * infinity<T>();
+}
+
+// The part of a divisor that is larger in size.
+template <class T> INLINE T leading_part(Complex<T> b) { return ::fabs(b.re) >= ::fabs(b.im) ? b.re : b.im; }
+
+template <class T>
+NOINLINE Complex<T> extreme_quotient(Complex<T> a, Complex<T> b) {
+    if (b == Complex<T>{}) return a / b.re;
+    if (is_finite(a) && is_finite(b)) {
+        const Scaled<T> norm = scaled_sum_of_products(b.re, b.re, b.im, b.im);
+        return {scaled_sum_of_products(a.re, b.re, a.im, b.im).over(norm), scaled_sum_of_products(a.im, b.re, -a.re, b.im).over(norm)};
+    }
+    if (is_infinite(a) && is_finite(b)) return extreme_product(a, conj(b));
+    if (is_finite(a) && is_infinite(b)) {
+        const Complex<T> towards = plain_product(a, conj(direction(b)));
+        return {::copysign(T(0), towards.re), ::copysign(T(0), towards.im)};
+    }
+    return {not_a_number<T>(), not_a_number<T>()};
+}
+
+}  // namespace detail
+
+COMPLEX operator*(Complex<T> a, Complex<T> b) {
+    const Complex<T> plain = detail::plain_product(a, b);
+    return detail::is_finite(plain) ? plain : detail::extreme_product(a, b);
+}
+
+// It is a conj(b) / |b|², with the sign of b's leading part taken out of both, which signs zeros as NumPy does.
+COMPLEX operator/(Complex<T> a, Complex<T> b) {
+    using namespace detail;
+    const T leading = leading_part(b), sign = ::copysign(T(1), leading);
+    if (is_finite(a) && is_finite(b) && (b.re == 0) != (b.im == 0)) {
+        // On an axis, each part needs one division and no other rounding.
+        const Complex<T> unit = {::copysign(T(b.re != 0), b.re), ::copysign(T(b.im != 0), b.im)};
+        return plain_product(a, conj(unit * sign)) / leading;
+    }
+    if (!is_moderate(b.re) || !is_moderate(b.im) || !(a.re == 0 || is_moderate(a.re)) || !(a.im == 0 || is_moderate(a.im))) {
+        return extreme_quotient(a, b);
+    }
+    b = b * sign;
+    const Complex<T> numerator = {sum_of_products(a.re, b.re, a.im, b.im), sum_of_products(a.im, b.re, -a.re, b.im)};
+    return numerator / (sign * sum_of_products(b.re, b.re, b.im, b.im));
 }
 
 #undef COMPLEX

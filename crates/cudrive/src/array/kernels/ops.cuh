@@ -1,6 +1,6 @@
 // What each node of an expression does. Integers wrap, and casts are those of Rust's `as`.
 #pragma once
-#include "complex.cuh"
+#include "complex_math.cuh"
 
 namespace cudrive::op {
 

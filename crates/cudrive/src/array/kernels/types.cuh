@@ -2,6 +2,7 @@
 #pragma once
 
 #define INLINE __device__ __forceinline__
+#define NOINLINE __device__ __noinline__
 
 namespace cudrive {
 
