@@ -1,6 +1,7 @@
 //! Which kernels start early, and the waits that they are given.
 
 use super::{CUBIN, HOPPER, Program, module};
+use crate::Source;
 use crate::program::Compiled;
 
 const STORE: &str = "st.global.u32 [%at], 1;";
@@ -74,6 +75,56 @@ fn reads_that_the_wait_does_not_order_rule_a_kernel_out() {
 }
 
 #[test]
+fn what_is_not_known_rules_a_kernel_out() {
+    for body in [
+        "teleport.u32 %r, %r;",
+        "add.u32 %r, [%at], 1;",
+        "ld.global.telepathic.u32 %r, [%at];",
+        "ld.shared::cluster.u32 %r, [%at];",
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [%at], 1, [%at];",
+        "discard.global.L2 [%at], 128;",
+        "fence.proxy.async;",
+        "barrier.cluster.arrive;",
+        "cvta.const.u64 %at, %at;",
+        ".const .u32 inner; ld.u32 %r, [inner];",
+        "mov.u32 %r, %envreg1;",
+        "mov.b64 %at, {%r, %clusterid.x};",
+        "@%is_explicit_cluster exit;",
+    ] {
+        assert_eq!(planned(&module(&kernel(body)).unwrap()), (false, None), "{body}");
+    }
+}
+
+#[test]
+fn ordinary_kernels_start_early() {
+    for body in [
+        ".reg .f32 %f<3>; fma.rn.ftz.f32 %f2, %f1, %f0, %f0; mov.u32 %r, %ctaid.y;",
+        "ld.acquire.gpu.global.L2::128B.u32 %r, [%at]; atom.shared.cas.b32 %r, [%at], 0, 1;",
+        "shfl.sync.down.b32 %r|%p, %r, 1, 31, -1; bar.sync 0; membar.gl;",
+        "cp.async.cg.shared.global [%r], [%at], 16; cp.async.wait_all;",
+        "mov.u64 %at, %globaltimer; nanosleep.u32 20;",
+    ] {
+        assert!(planned(&module(&kernel(body)).unwrap()).0, "{body}");
+    }
+    for ptx in [
+        include_str!("../../../examples/vec_add.ptx"),
+        include_str!("../../context/internal.ptx"),
+        include_str!("../../memory/receipt.ptx"),
+    ] {
+        let (_, body) = ptx.split_once(".address_size 64").unwrap();
+        let program = module(body).unwrap();
+        assert_eq!(program.early_start(HOPPER).kernels.len(), program.kernels().len(), "{ptx}");
+    }
+}
+
+#[test]
+fn the_benchmarks_filter_starts_early() {
+    let source = Source::new(include_str!("../../../../cudrive-bench/src/rows/tasks/keep.cu"));
+    let source = source.define("DIVISOR", 100).define("TILE", 4096).define("THREADS", 256);
+    assert_eq!(source.compile(HOPPER).unwrap().early_start(HOPPER).kernels.len(), 1);
+}
+
+#[test]
 fn machine_code_must_wait_first_by_itself() {
     let compiled = |body: &str| {
         let ptx = format!(".version 8.0 .target sm_90 .address_size 64 {}", kernel(body));
@@ -86,6 +137,7 @@ fn machine_code_must_wait_first_by_itself() {
     for body in [
         STORE,
         "ld.u32 %r, [%at]; griddepcontrol.wait;",
+        "mov.u64 %at, %globaltimer; griddepcontrol.wait;",
         "@%p griddepcontrol.wait;",
         "@%p bra end; griddepcontrol.wait; end:",
         "griddepcontrol.launch_dependents;",

@@ -1,13 +1,16 @@
 //! Which kernels may start before the one ahead of them has ended: CUDA's programmatic dependent launch.
 //!
 //! Such a kernel must run `griddepcontrol.wait` before it touches memory, which then gives it all that
-//! the order of a stream would. The wait orders only ordinary loads and stores. So a kernel that reads
-//! through the read-only, constant or texture caches, or calls code that we cannot see, is left alone.
+//! the order of a stream would. The wait orders only ordinary loads and stores. So a kernel is left
+//! alone unless all that it uses is [`allowed`], and it calls only code that we can see.
+
+mod allowed;
 
 use std::collections::HashSet;
 
-use cudrive_ptx::{Function, Instruction, Module, Operand, Space, Statement};
+use cudrive_ptx::{Function, Instruction, Module, Operand, Statement, Variable};
 
+use self::allowed::Scope;
 use super::image::Image;
 use super::{Format, Program};
 use crate::Arch;
@@ -18,25 +21,6 @@ const FIRST_TARGET: u32 = 90;
 const FIRST_VERSION: (u32, u32) = (7, 8);
 /// Code for older targets may count on its warps running in step, so its target cannot be raised.
 const OLDEST_TO_RAISE: u32 = 70;
-
-/// Opcodes that reach memory by a path that the wait is not known to order.
-const UNORDERED: [&str; 12] = [
-    "ldu",
-    "tex",
-    "tld4",
-    "txq",
-    "suld",
-    "sust",
-    "sured",
-    "suq",
-    "prefetch",
-    "prefetchu",
-    "multimem",
-    "tensormap",
-];
-/// Opcodes that a compiler may put ahead of the wait, and that only compute.
-const HARMLESS: [&str; 12] =
-    ["mov", "cvt", "cvta", "add", "sub", "mul", "mad", "shl", "shr", "and", "or", "setp"];
 
 /// How to load a program so that its kernels can start early.
 #[derive(Default)]
@@ -72,15 +56,17 @@ fn can_be_edited(module: &Module) -> bool {
 
 fn plan(module: &Module, may_edit: bool) -> EarlyStart {
     let mut plan = EarlyStart::default();
-    if module.variables.iter().any(|variable| variable.space == Space::Const) {
+    let mut variables = module.variables.iter().chain(module.functions.iter().flat_map(variables));
+    if !variables.all(allowed::variable) {
         return plan;
     }
     let defined = module.functions.iter().filter(|function| function.body.is_some());
     let defined: HashSet<_> = defined.map(|function| &module[function.name]).collect();
     let is_ordered = |function: &Function| {
+        let scope = scope(module, function);
         defined.contains(&module[function.name])
             && instructions(function)
-                .all(|it| is_ordered(module, it) && !is_indirect_call(module, it, &defined))
+                .all(|it| scope.allows(it) && !is_indirect_call(module, it, &defined))
     };
     let may_call = module.functions.iter().filter(|it| !it.is_kernel).all(is_ordered);
     let has = |kernel, opcode| instructions(kernel).any(|it| &module[it.opcode] == opcode);
@@ -120,14 +106,22 @@ fn instructions(function: &Function) -> impl Iterator<Item = &Instruction> {
     })
 }
 
-fn has_modifier(module: &Module, instruction: &Instruction, name: &str) -> bool {
-    instruction.modifiers.iter().any(|&it| module[it].split("::").next() == Some(name))
+/// Its parameters and results, and what its body declares.
+fn variables(function: &Function) -> impl Iterator<Item = &Variable> {
+    let declared = statements(function).filter_map(|statement| match statement {
+        Statement::Variable(variable) => Some(&**variable),
+        _ => None,
+    });
+    function.parameters.iter().chain(&function.returns).chain(declared)
 }
 
-fn is_ordered(module: &Module, instruction: &Instruction) -> bool {
-    let has = |name| has_modifier(module, instruction, name);
-    !UNORDERED.contains(&&module[instruction.opcode])
-        && !["nc", "const", "bulk", "proxy"].into_iter().any(has)
+fn scope<'a>(module: &'a Module, function: &Function) -> Scope<'a> {
+    let labels = statements(function).filter_map(|statement| match statement {
+        Statement::Label(name) => Some(*name),
+        _ => None,
+    });
+    let names = variables(function).map(|variable| variable.name).chain(labels);
+    Scope { module, declared: names.map(|name| &module[name]).collect() }
 }
 
 /// A pointer may lead into another module.
@@ -141,13 +135,10 @@ fn is_indirect_call(module: &Module, instruction: &Instruction, defined: &HashSe
 
 /// Whether every thread waits before it does anything but read its parameters and compute.
 fn waits_first(module: &Module, kernel: &Function) -> bool {
-    let first = instructions(kernel).find(|it| match &module[it.opcode] {
-        "ld" => !has_modifier(module, it, "param"),
-        opcode => !HARMLESS.contains(&opcode),
-    });
-    first.is_some_and(|it| {
+    let scope = scope(module, kernel);
+    instructions(kernel).find(|it| !scope.allows_before_wait(it)).is_some_and(|it| {
         &module[it.opcode] == "griddepcontrol"
-            && has_modifier(module, it, "wait")
+            && it.modifiers.iter().any(|&it| &module[it] == "wait")
             && it.guard.is_none()
     })
 }
