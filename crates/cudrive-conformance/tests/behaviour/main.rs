@@ -1,6 +1,7 @@
 //! What the CPU device does with kernels that are wrong, never end, are too large or launch others.
 
 mod checking;
+mod compilers;
 mod faults;
 mod limits;
 mod mutation;
@@ -12,6 +13,7 @@ mod rig;
 fn main() -> std::process::ExitCode {
     cudrive_testkit::run([
         checking::cases(),
+        compilers::cases(),
         faults::cases(),
         limits::cases(),
         mutation::cases(),
