@@ -8,7 +8,7 @@ use cudrive::{Arch, CompileCache};
 use crate::console;
 use crate::failure::Result;
 use crate::input::{self, CompileOptions, Input};
-use crate::output::{self, Target};
+use crate::output;
 
 #[derive(Args)]
 pub struct Options {
@@ -49,8 +49,8 @@ fn architecture(text: &str) -> cudrive::Result<(Arch, String)> {
 pub fn main(options: &Options) -> Result<()> {
     let Options { file, output, .. } = options;
     let to_stdout = output == Path::new("-");
-    let target = (!to_stdout).then(|| Target::check(output)).transpose()?;
-    target.iter().try_for_each(|target| target.spare(file))?;
+    let target = (!to_stdout).then(|| output::check(output)).transpose()?;
+    target.iter().try_for_each(|target| output::spare(target, file))?;
     let by_name = Format::from_str(&output.extension().unwrap_or_default().to_string_lossy(), true);
     let format =
         options.format.or(by_name.ok()).or(to_stdout.then_some(Format::Ptx)).ok_or_else(|| {
@@ -71,6 +71,7 @@ pub fn main(options: &Options) -> Result<()> {
         Format::Ptx => source.compile_ptx(arch)?,
         Format::Cubin => source.compile(arch)?,
     });
+    target.iter().try_for_each(|target| output::spare_headers(target, &program))?;
     input::warn_of_other_arch(&program, arch);
     let bytes = match format {
         Format::Ptx => program.ptx().map(str::as_bytes),
@@ -82,7 +83,9 @@ pub fn main(options: &Options) -> Result<()> {
     })?;
 
     match target {
-        Some(target) => output::commit(Vec::from_iter(target.stage(|out| out.write_all(bytes))?))?,
+        Some(target) => {
+            output::commit(Vec::from_iter(output::stage(&target, |out| out.write_all(bytes))?))?
+        }
         None => console::write(&mut std::io::stdout(), bytes)?,
     }
     let cached = CompileCache::shared().is_some_and(|cache| cache.hits() > 0);

@@ -1,7 +1,7 @@
 //! Reads a file's data into the caller's memory, with no second copy.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+use std::io::{self, BufReader, Chain, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use crate::error::Cause;
@@ -43,12 +43,12 @@ impl Reader {
     }
 
     /// Fills `out`, which has [`Header::bytes`] bytes, in C order and the host's byte order. Each
-    /// bool becomes 0 or 1. Returns whether the file goes on after the data.
-    pub fn read_into(mut self, out: &mut [u8]) -> Result<bool, Error> {
+    /// bool becomes 0 or 1. A file that goes on after the data is refused.
+    pub fn read_into(mut self, out: &mut [u8]) -> Result<(), Error> {
         self.fill(out).map_err(|cause| Error::new(&self.path, cause))
     }
 
-    fn fill(&mut self, out: &mut [u8]) -> Result<bool, Cause> {
+    fn fill(&mut self, out: &mut [u8]) -> Result<(), Cause> {
         let Preamble { header, swapped, fortran, .. } = &self.preamble;
         if out.len() != header.bytes() {
             let (needed, given) = (header.bytes(), out.len());
@@ -68,8 +68,20 @@ impl Reader {
             // NumPy takes any other byte for true, and neither Rust nor C++ allows one.
             out.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Ok(!self.data.fill_buf()?.is_empty())
+        require_end(header, &mut self.data)
     }
+}
+
+fn require_end(header: &Header, rest: &mut impl Read) -> Result<(), Cause> {
+    let mut start = [0; 6];
+    let why = match read_up_to(rest, &mut start)? {
+        0 => return Ok(()),
+        _ if start == *b"\x93NUMPY" => {
+            format!("holds a second array after its {header}: save each in a file of its own")
+        }
+        _ => format!("goes on after its {header}: its header is wrong, or something was appended"),
+    };
+    Err(Cause::Contents(why))
 }
 
 fn require_all(header: &Header, found: u64) -> Result<(), Cause> {

@@ -7,13 +7,13 @@ fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     [&b"\x93NUMPY\x01\0"[..], &(text.len() as u16).to_le_bytes(), text.as_bytes(), data].concat()
 }
 
-fn read(contents: &[u8]) -> Result<(Header, Vec<u8>, bool), Error> {
+fn read(contents: &[u8]) -> Result<(Header, Vec<u8>), Error> {
     let file = tempfile::Builder::new().suffix("x.npy").tempfile().unwrap();
     std::fs::write(&file, contents).unwrap();
     let reader = Reader::open(&file)?;
     let (header, mut data) = (reader.header().clone(), vec![0; reader.header().bytes()]);
-    let left_over = reader.read_into(&mut data)?;
-    Ok((header, data, left_over))
+    reader.read_into(&mut data)?;
+    Ok((header, data))
 }
 
 #[test]
@@ -26,9 +26,11 @@ fn what_is_written_reads_back() {
             let data: Vec<_> = (0..header.bytes()).map(|at| (at % 251) as u8).collect();
             write(&header, &data, &mut file).unwrap();
             assert_eq!(header.type_name(), name);
-            assert_eq!(read(&file).unwrap(), (header, data, false));
-            file.push(0);
-            assert!(read(&file).unwrap().2);
+            assert_eq!(read(&file).unwrap(), (header, data));
+            for (rest, part) in [(&[0][..], "goes on after its"), (&file, "a second array")] {
+                let error = read(&[&file, rest].concat()).unwrap_err().to_string();
+                assert!(error.contains(part), "{error}");
+            }
         }
     }
 }

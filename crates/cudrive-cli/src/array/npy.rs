@@ -22,9 +22,7 @@ pub fn read(path: &Path) -> Result<Array> {
             .note(format!("the NumPy types that work are {TYPES}"))
     })?;
     let mut array = Array::zeros(Layout::new(element, shape)?)?;
-    if reader.read_into(array.values_mut())? {
-        say!("warning: {} goes on after its {header}, and the rest is not used", path.display());
-    }
+    reader.read_into(array.values_mut())?;
     if header.kind == 'c' {
         say!("{} holds {header}: passing its parts, as {}", path.display(), array.layout);
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::scalar::{self, Scalar};
 use crate::array::{Array, Layout, TYPE_NAMES, npy, parse_type};
 use crate::failure::Result;
-use crate::output::Target;
+use crate::output::{self, Target};
 
 pub const FORMS: &str = "\
 Arguments:
@@ -88,7 +88,7 @@ impl Argument {
                 let role = match file {
                     None => Role::Printed,
                     Some("") => return Err(failure!("a file's name must follow `=`")),
-                    Some(file) => Role::Saved(Target::check(file.as_ref())?),
+                    Some(file) => Role::Saved(output::check(file.as_ref())?),
                 };
                 Ok(Self::Buffer(start, role))
             }

@@ -28,7 +28,7 @@ use scalar::Scalar;
 use crate::array::Array;
 use crate::failure::{Failure, Result};
 use crate::input::{self, CompileOptions, Input};
-use crate::{console, devices};
+use crate::{console, devices, output};
 
 #[derive(clap::Args)]
 #[command(override_usage = "cudrive run FILE [KERNEL] [OPTIONS] ARG...", after_help = argument::FORMS)]
@@ -51,7 +51,7 @@ pub struct Options {
     /// Dynamic shared memory per block
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     shared: usize,
-    /// Each thread's stack, for deep recursion
+    /// The least stack for each thread, for deep recursion: up to 524288
     #[arg(long, value_name = "BYTES")]
     stack: Option<usize>,
     /// The heap for malloc in kernels
@@ -110,6 +110,8 @@ pub fn main(options: &Options) -> Result<()> {
             context.compile_program(&source.line_info(!context.device().is_gpu()))?,
         ),
     };
+    let mut targets = arguments.iter().filter_map(Argument::target);
+    targets.try_for_each(|target| output::spare_headers(target, &program))?;
     let info = input::choose_kernel(&program, name)?;
     let kernel = context.load(&program)?.kernel(info.symbol())?;
     let stream = context.stream()?;
@@ -150,8 +152,12 @@ fn parse_arguments(words: &[String], options: &Options) -> Result<Vec<Argument>>
             |failure: Failure| failure.note(format!("in argument {position}, `{}`", word.trim()));
         let argument = Argument::parse(word).map_err(place)?;
         if let Some(target) = argument.target() {
-            target.spare(&options.file).map_err(place)?;
-            if arguments.iter().filter_map(Argument::target).any(|other| other.is_same_as(target)) {
+            output::spare(target, &options.file).map_err(place)?;
+            if arguments
+                .iter()
+                .filter_map(Argument::target)
+                .any(|other| other.collides_with(target))
+            {
                 return Err(place(failure!(
                     "two outputs would be saved as {}",
                     target.path().display()

@@ -10,7 +10,7 @@ use super::watch;
 use crate::array::{Array, npy};
 use crate::console;
 use crate::failure::Result;
-use crate::output::Target;
+use crate::output::{self, Staged, Target};
 
 pub struct Output<'a> {
     /// From 1.
@@ -31,13 +31,10 @@ impl Report<'_> {
     /// Saves and prints the outputs. If anything fails, no file changes.
     pub fn deliver(mut self, out: &mut dyn Write, as_json: bool) -> Result<()> {
         self.times.sort();
-        let result = self.stage().and_then(|()| {
-            let text = if as_json { format!("{}\n", self.to_json()) } else { self.to_text() };
-            console::write(out, text.as_bytes())?;
-            watch::commit()
-        });
-        watch::staged().clear();
-        result?;
+        let staged = self.stage()?;
+        let text = if as_json { format!("{}\n", self.to_json()) } else { self.to_text() };
+        console::write(out, text.as_bytes())?;
+        watch::commit(staged)?;
 
         for Output { array, target, .. } in &self.outputs {
             if let Some(target) = target {
@@ -57,17 +54,15 @@ impl Report<'_> {
         Ok(())
     }
 
-    fn stage(&self) -> Result<()> {
-        for Output { array, target, .. } in &self.outputs {
-            let Some(target) = target else { continue };
-            // A pipe may block for ever, and leaves nothing to clear up.
-            let mut staged = target.is_file().then(watch::staged);
-            let file = target.stage(|out| npy::write(array, out))?;
-            if let Some(staged) = &mut staged {
-                staged.extend(file);
-            }
-        }
-        Ok(())
+    fn stage(&self) -> Result<Vec<Staged>> {
+        let mut saved: Vec<_> =
+            self.outputs.iter().filter_map(|it| Some((it.target?, &it.array))).collect();
+        // What a stream was given cannot be taken back, so files get their chance to fail first.
+        saved.sort_by_key(|(target, _)| !target.is_file());
+        let staged = saved.into_iter().filter_map(|(target, array)| {
+            output::stage(target, |out| npy::write(array, out)).transpose()
+        });
+        staged.collect()
     }
 
     /// The least, the median and the most.

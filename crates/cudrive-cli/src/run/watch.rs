@@ -3,8 +3,8 @@
 //! The CPU device stops a kernel itself, and reports where it was. Nothing stops a kernel on a GPU
 //! but the end of its process.
 
+use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -13,24 +13,16 @@ use cudrive::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{self, Staged};
 
-/// Output files that are written and not yet in place.
-static STAGED: Mutex<Vec<Staged>> = Mutex::new(Vec::new());
 /// Held by the thread that is about to end the process, so that results are not saved meanwhile.
 static ENDING: Mutex<()> = Mutex::new(());
 
-/// The process is not ended early while this guard lives.
-pub fn staged() -> MutexGuard<'static, Vec<Staged>> {
-    STAGED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Puts the staged files in place. From here on the run has succeeded, and Ctrl-C comes too late.
-pub fn commit() -> Result<()> {
+pub fn commit(files: Vec<Staged>) -> Result<()> {
     std::mem::forget(ENDING.lock());
-    output::commit(std::mem::take(&mut *staged()))
+    output::commit(files)
 }
 
 fn end(failure: Failure) -> ! {
-    staged().clear();
     let status = failure.late().report();
     // An ordinary exit would run the driver's handlers, which may wait for the kernel.
     #[cfg(unix)]

@@ -7,7 +7,9 @@ pub fn all() -> Vec<cudrive_testkit::Case> {
         each: results_keep_their_shape, a_failed_run_leaves_files_alone;
         host: every_kind_of_npy_reads_alike, damaged_npy_files_are_named, odd_kernel_files_run,
             unsuitable_kernel_files_are_named, outputs_are_checked_before_the_launch,
-            links_and_permissions_survive;
+            links_and_permissions_survive, read_only_files_are_refused,
+            open_descriptors_are_added_to, a_terminated_run_leaves_nothing_behind,
+            headers_are_not_overwritten;
     }
 }
 
@@ -92,6 +94,8 @@ fn damaged_npy_files_are_named() -> Outcome {
         (b"PK\x03\x04".into(), ".npz"),
         (floats("(2,)")[..30].into(), "cut short in its header"),
         (floats("(3,)"), "takes 12 bytes, and 8 follow"),
+        (floats("(1,)"), "goes on after its float32[1]"),
+        (floats("(2,)").repeat(2), "holds a second array"),
         (floats("(1000000000000,)"), "cut short"),
         (floats("(4294967296, 4294967296)"), "impossible shape"),
         (floats("(-1,)"), "impossible shape"),
@@ -153,9 +157,14 @@ fn unsuitable_kernel_files_are_named() -> Outcome {
 
 fn outputs_are_checked_before_the_launch() -> Outcome {
     let shell = Shell::new();
-    for (file, part) in
-        [("gone/a.npy", "folder does not exist"), (".", "is a folder"), ("k.cu", "overwrite k.cu")]
-    {
+    fs::hard_link(shell.at("k.cu"), shell.at("same.npy"))?;
+    for (file, part) in [
+        ("gone/a.npy", "folder does not exist"),
+        ("gone/", "folder does not exist"),
+        (".", "is a folder"),
+        ("k.cu", "overwrite k.cu"),
+        ("same.npy", "overwrite k.cu"),
+    ] {
         shell.refuses(&format!("run k.cu hello out:i32:1={file}"), &[part]);
     }
     shell.refuses("run k.cu append out:i32:1=a.npy out:i32:1=./a.npy", &["two outputs"]);
@@ -180,6 +189,100 @@ fn links_and_permissions_survive() -> Outcome {
             shell.at("link.npy").is_symlink() && shell.read("real.npy").ends_with(&[2, 0, 0, 0])
         );
         assert_eq!(mode("real.npy"), 0o640);
+
+        fs::hard_link(shell.at("real.npy"), shell.at("hard.npy"))?;
+        shell.ok("run k.cu scale<int> inout:iota:i32:2=hard.npy 3");
+        assert!(shell.read("real.npy").ends_with(&[0, 0, 0, 0, 3, 0, 0, 0]));
+        assert_eq!((shell.read("hard.npy"), mode("hard.npy")), (shell.read("real.npy"), 0o640));
+        shell.refuses("run k.cu append out:i32:1=hard.npy out:i32:1=link.npy", &["two outputs"]);
+        symlink("loop.npy", shell.at("loop.npy"))?;
+        shell.refuses("run mark.ptx out:i32:48=loop.npy 1", &["cannot write loop.npy"]);
     }
+    Ok(())
+}
+
+fn read_only_files_are_refused() -> Outcome {
+    let shell = Shell::new();
+    shell.write("kept", "old");
+    let mut permissions = fs::metadata(shell.at("kept"))?.permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(shell.at("kept"), permissions)?;
+    for line in ["run mark.ptx out:i32:48=kept 1", "compile k.cu -o kept --format ptx"] {
+        shell.refuses(line, &["cannot write kept: it is read-only"]);
+    }
+    assert_eq!(shell.read("kept"), b"old");
+    Ok(())
+}
+
+fn open_descriptors_are_added_to() -> Outcome {
+    #[cfg(target_os = "linux")]
+    {
+        let shell = Shell::new();
+        shell.ok("run mark.ptx out:i32:48=a.npy 1");
+        let log = || fs::OpenOptions::new().append(true).open(shell.at("log"));
+        let mut expected = b"old\n".to_vec();
+        shell.write("log", &expected);
+        let ours = log()?;
+        let ours =
+            format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&ours));
+        for path in ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "/proc/thread-self/fd/1", &ours]
+        {
+            let mut command = shell.command(&format!("run mark.ptx out:i32:48={path} 1"));
+            assert!(command.stdout(log()?).output()?.status.success(), "{path}");
+            expected.extend(shell.read("a.npy"));
+            assert!(shell.read("log") == expected, "{path}");
+        }
+        let piped = shell.command("run mark.ptx out:i32:48=/dev/stdout 1").output()?;
+        assert_eq!(piped.stdout, shell.read("a.npy"));
+
+        let mut command = shell.command("run mark.ptx out:i32:48=/dev/stdin 1");
+        let refused = command.stdin(fs::File::open(shell.at("log"))?).output()?;
+        assert_has(&String::from_utf8_lossy(&refused.stderr), &["not open for writing"]);
+        assert!(shell.read("log") == expected);
+    }
+    Ok(())
+}
+
+fn a_terminated_run_leaves_nothing_behind() -> Outcome {
+    #[cfg(unix)]
+    {
+        use std::io::Read;
+        use std::process::Stdio;
+        let shell = Shell::new();
+        shell.write("out/old.npy", "old");
+        // The file is staged first, and then the pipe fills, since only one byte is read from it.
+        let line =
+            "run k.cu append out:i32:1=out/old.npy out:i32:1000000=/dev/stdout --grid 1 --block 1";
+        let mut child = shell.command(line).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        child.stdout.as_mut().unwrap().read_exact(&mut [0])?;
+        // SAFETY: the process is our child, and has not been waited for.
+        unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+        assert!(!child.wait()?.success());
+        assert_eq!(fs::read_dir(shell.at("out"))?.count(), 1);
+        assert_eq!(shell.read("out/old.npy"), b"old");
+    }
+    Ok(())
+}
+
+fn headers_are_not_overwritten() -> Outcome {
+    let shell = Shell::new();
+    let (header, kernel) = ("#define VALUE 5\n", "__global__ void k(int* x) { *x = VALUE; }\n");
+    shell.write("inc/outer.h", "#include \"inner.h\"");
+    shell.write("inc/inner.h", header);
+    shell.write("plain.cu", format!("#include <outer.h>\n{kernel}"));
+    shell.write("macro.cu", format!("#define NAME <outer.h>\n#include NAME\n{kernel}"));
+    let main = "int main() { k<<<1, 1>>>(0); }";
+    shell.write("host.cu", format!("#define NAME <outer.h>\n#include NAME\n{kernel}{main}"));
+    // The second compile of a file comes from the cache.
+    for file in ["plain.cu", "plain.cu", "macro.cu", "host.cu"] {
+        let line = format!("compile {file} -I inc --format ptx -o inc/../inc/inner.h");
+        shell.refuses(&line, &["would overwrite", "inner.h", file]);
+    }
+    shell.refuses("run plain.cu -I inc out:i32:1=inc/inner.h", &["would overwrite inc/inner.h"]);
+    assert_eq!(shell.read("inc/inner.h"), header.as_bytes());
+
+    shell.write("inc/unread.h", header);
+    shell.ok("compile plain.cu -I inc --format ptx -o inc/unread.h");
+    shell.ok("compile macro.cu -I inc --format ptx -o inc/unread.h");
     Ok(())
 }

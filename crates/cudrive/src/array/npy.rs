@@ -1,10 +1,10 @@
 //! To and from NumPy's `.npy` files.
 
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use bytemuck::Zeroable;
 use cudrive_npy::{Header, Reader};
+use cudrive_output::Target;
 
 use super::element::Dtype;
 use super::layout::Sizes;
@@ -25,6 +25,7 @@ fn invalid(message: String) -> Error {
 
 impl<T: Element> Array<T> {
     /// Uploads a `.npy` file of this element type, in any version, byte order and axis order.
+    /// A file that goes on after its array, as with a second one, is refused.
     pub fn load_npy(stream: &Stream, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let unread = |error: cudrive_npy::Error| {
@@ -66,30 +67,22 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Element> ArrayView<'_, T> {
-    /// Waits for the stream, and writes a `.npy` file. If that fails, an existing file is left as it was.
+    /// Waits for the stream, and writes a `.npy` file.
+    ///
+    /// An existing file keeps its links, its owner and its permissions, and one that is read-only is
+    /// refused. After a failure it is as it was. A signal that ends the process, such as SIGTERM,
+    /// leaves the old contents or the new, and no temporary file: unless the program handles that
+    /// signal itself, it is put off while the file is put in place.
+    ///
+    /// A pipe, a device or an open descriptor such as `/dev/stdout` is written to, and not replaced.
     pub fn save_npy(self, stream: &Stream, path: impl AsRef<Path>) -> Result<()> {
         let (path, header) = (path.as_ref(), header(T::DTYPE, self.shape())?);
+        let unwritten = |cause| Error::io("write", path, &cause);
+        let target = Target::check(path).map_err(unwritten)?;
         let values = self.to_vec(stream)?;
-        let write =
-            |out: &mut dyn Write| cudrive_npy::write(&header, bytemuck::cast_slice(&values), out);
-        replace(path, write).map_err(|cause| Error::io("write", path, &cause))
+        let staged =
+            target.stage(|out| cudrive_npy::write(&header, bytemuck::cast_slice(&values), out));
+        cudrive_output::commit(Vec::from_iter(staged.map_err(unwritten)?))
+            .map_err(|error| error.damage.into_iter().fold(unwritten(error.cause), Error::note))
     }
-}
-
-/// Writes beside the file that `path` leads to, and then takes its place.
-fn replace(path: &Path, write: impl Fn(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let (old, path) =
-        (path.metadata().ok(), path.canonicalize().or_else(|_| std::path::absolute(path))?);
-    // A pipe or a device cannot be replaced.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return write(&mut std::fs::File::create(path)?);
-    }
-    let folder = path.parent().unwrap_or(&path);
-    let mut new =
-        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    old.map_or(Ok(()), |old| new.as_file().set_permissions(old.permissions()))?;
-    let mut out = BufWriter::new(new.as_file_mut());
-    write(&mut out).and_then(|()| out.flush())?;
-    drop(out);
-    new.persist(path).map(drop).map_err(|failure| failure.error)
 }

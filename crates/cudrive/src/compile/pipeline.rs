@@ -71,7 +71,7 @@ pub(super) fn compile(source: &Source, arch: Arch, cubin: bool) -> Result<Progra
     });
     let accept = |entry: Entry| {
         let same_nvcc = |identity| Nvcc::find().is_ok_and(|nvcc| nvcc.identity() == identity);
-        entry.nvcc.is_none_or(same_nvcc).then(|| Program::compiled(entry.compiled).ok())?
+        entry.nvcc.is_none_or(same_nvcc).then(|| program_of(entry, true).ok())?
     };
     if let Some(program) = cached.and_then(|(cache, key)| cache.load(key, accept)) {
         return Ok(program);
@@ -85,7 +85,15 @@ pub(super) fn compile(source: &Source, arch: Arch, cubin: bool) -> Result<Progra
     if let Some((cache, key)) = cached.filter(|_| unit.is_trackable() && options.is_trackable()) {
         cache.store(key, &entry);
     }
-    Program::compiled(entry.compiled)
+    let is_scanned = !unit.files.iter().any(|file| file.scan.computed_include);
+    // nvcc lists what it has read.
+    let knows_all_headers = entry.nvcc.is_some() || (is_scanned && options.is_trackable());
+    program_of(entry, knows_all_headers)
+}
+
+fn program_of(entry: Entry, knows_all_headers: bool) -> Result<Program> {
+    let headers = knows_all_headers.then(|| entry.dependencies.into_files());
+    Ok(Program::compiled(entry.compiled)?.with_headers(headers))
 }
 
 fn with_either(

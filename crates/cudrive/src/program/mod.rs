@@ -19,7 +19,7 @@ mod ptx;
 mod tests;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use self::contents::Contents;
@@ -55,6 +55,7 @@ struct Inner {
     lowered: Vec<(String, String)>,
     /// The kernel templates that the source declares, instantiated or not.
     templates: Vec<String>,
+    headers: Option<Vec<PathBuf>>,
 }
 
 enum Code {
@@ -138,7 +139,8 @@ impl Program {
 
     fn new(name: &str, code: Code, contents: Contents) -> Self {
         let (log, lowered, templates) = Default::default();
-        Self(Arc::new(Inner { name: name.to_owned(), code, contents, log, lowered, templates }))
+        let (name, headers) = (name.to_owned(), Some(Vec::new()));
+        Self(Arc::new(Inner { name, code, contents, log, lowered, templates, headers }))
     }
 
     pub(crate) fn compiled(compiled: Compiled) -> Result<Self> {
@@ -155,7 +157,13 @@ impl Program {
         }
         let cubin = cubin.as_deref().map(Image::new);
         let code = Code::Ptx { module: Arc::new(module), image: OnceLock::new(), cubin };
-        Ok(Self(Arc::new(Inner { name, code, contents, log, lowered, templates })))
+        Ok(Self(Arc::new(Inner { name, code, contents, log, lowered, templates, headers: None })))
+    }
+
+    /// For a program that has just been compiled, and has no clones.
+    pub(crate) fn with_headers(mut self, headers: Option<Vec<PathBuf>>) -> Self {
+        Arc::get_mut(&mut self.0).expect("it has no clones").headers = headers;
+        self
     }
 
     /// The path or the source's name; otherwise `<ptx>`, `<cubin>` or `<fatbin>`.
@@ -180,6 +188,12 @@ impl Program {
     /// The compiler's warnings. It is empty unless the program was compiled from source.
     pub fn log(&self) -> &str {
         &self.0.log
+    }
+
+    /// The files that its source may include, the toolkit's among them. There are none unless it was
+    /// compiled from source. `None` if they are not all known, as when a macro names one.
+    pub fn headers(&self) -> Option<&[PathBuf]> {
+        self.0.headers.as_deref()
     }
 
     /// The `.version` of [`ptx`](Self::ptx), as major and minor.

@@ -33,6 +33,12 @@ impl Dependencies {
         self.0.insert(path.into(), Seen::Content(digest(&bytes)));
     }
 
+    /// The paths at which there was a file.
+    pub fn into_files(self) -> Vec<PathBuf> {
+        let found = self.0.into_iter().filter(|(_, seen)| *seen != Seen::Stamp(ABSENT));
+        found.map(|(path, _)| path).collect()
+    }
+
     pub(super) fn are_unchanged(&self) -> bool {
         self.0.iter().all(|(path, seen)| match *seen {
             Seen::Stamp(stamp) => stamp_of(path) == stamp,

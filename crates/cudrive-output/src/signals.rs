@@ -1,0 +1,102 @@
+//! Puts off the signals that would end the process, while files are half in place.
+//!
+//! Blocking them would not do, since the system would hand them to another thread. So a handler
+//! notes them meanwhile. A signal that the program itself handles or ignores is left alone.
+
+/// While any of these lives, such a signal waits. The last one to be dropped sends it again.
+#[derive(Debug)]
+pub struct Deferral(());
+
+impl Deferral {
+    pub fn begin() -> Self {
+        #[cfg(unix)]
+        unix::begin();
+        Self(())
+    }
+}
+
+impl Drop for Deferral {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        unix::end();
+    }
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
+    use std::sync::{Mutex, PoisonError};
+    use std::{mem, process, ptr};
+
+    use libc::{SIG_DFL, c_int, sighandler_t};
+
+    const SIGNALS: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
+
+    static DEFERRALS: Mutex<usize> = Mutex::new(0);
+    /// The process that is deferring, or 0. A child of `fork` inherits the handler, and is not.
+    static DEFERRING: AtomicU32 = AtomicU32::new(0);
+    /// The signal that is waiting, or 0.
+    static WAITING: AtomicI32 = AtomicI32::new(0);
+
+    extern "C" fn note(signal: c_int) {
+        WAITING.store(signal, SeqCst);
+        if DEFERRING.load(SeqCst) != process::id() {
+            // A handler that the program has installed since may call this one, and has dealt with it.
+            if [SIG_DFL, handler()].contains(&action_of(signal).sa_sigaction) {
+                swap(signal, handler(), SIG_DFL);
+                send_waiting();
+            }
+        }
+    }
+
+    fn handler() -> sighandler_t {
+        note as extern "C" fn(c_int) as sighandler_t
+    }
+
+    pub fn begin() {
+        let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
+        *deferrals += 1;
+        if *deferrals == 1 {
+            WAITING.store(0, SeqCst);
+            DEFERRING.store(process::id(), SeqCst);
+            SIGNALS.into_iter().for_each(|signal| swap(signal, SIG_DFL, handler()));
+        }
+    }
+
+    pub fn end() {
+        let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
+        *deferrals -= 1;
+        if *deferrals == 0 {
+            SIGNALS.into_iter().for_each(|signal| swap(signal, handler(), SIG_DFL));
+            DEFERRING.store(0, SeqCst);
+            send_waiting();
+        }
+    }
+
+    fn send_waiting() {
+        let signal = WAITING.swap(0, SeqCst);
+        if signal != 0 {
+            // SAFETY: both take only numbers, and may be called in a handler.
+            unsafe { libc::kill(libc::getpid(), signal) };
+        }
+    }
+
+    fn action_of(signal: c_int) -> libc::sigaction {
+        // SAFETY: zeros are a valid action, and the call only writes the present one over them.
+        unsafe {
+            let mut action = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            action
+        }
+    }
+
+    /// Changes a signal's handler, if that is `from`.
+    fn swap(signal: c_int, from: sighandler_t, to: sighandler_t) {
+        let mut action = action_of(signal);
+        if action.sa_sigaction == from {
+            (action.sa_sigaction, action.sa_flags) = (to, libc::SA_RESTART);
+            // SAFETY: `to` is the default or `note`, which calls only what a handler may.
+            unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
+        }
+    }
+}
