@@ -157,6 +157,7 @@ fn the_stack_and_the_heap_can_be_raised() -> Outcome {
     let (deep, large) = ("run hungry.cu deep out:i32:1 2000", "run hungry.cu large out:i32:1");
     shell.exits(1, deep, &["has 32768 bytes", "called from ", "hungry.cu:6", "--stack BYTES"]);
     assert_eq!(shell.values(&format!("{deep} --stack 262144")), json!([2001000]));
+    shell.refuses(&format!("{deep} --stack 1000000"), &["1000000", "the limit is 524288"]);
     shell.exits(1, large, &["null pointer", "its heap has 8388608 bytes", "--heap BYTES"]);
     assert_eq!(shell.values(&format!("{large} --heap 20000000")), json!([7]));
     Ok(())
