@@ -139,9 +139,8 @@ pub struct Heuristic {
     rest: [c_int; 6],
 }
 
-// cuBLAS depends on cuBLASLt, so on Unix these are found through it.
 library! {
-    CublasLt, CUBLAS, "cublasLtMatmul";
+    CublasLt, CUBLAS_LT, "cublasLtMatmul";
     create_product = "cublasLtMatmulDescCreate" (*mut Handle, Enum, Enum);
     set_product = "cublasLtMatmulDescSetAttribute" (Handle, Enum, *const c_void, usize);
     destroy_product = "cublasLtMatmulDescDestroy" (Handle);

@@ -3,6 +3,7 @@
 //! This crate is internal to `cudrive`. Its interface may change in any release.
 
 pub mod blas;
+pub mod components;
 pub mod driver;
 pub mod locate;
 pub mod nvrtc;

@@ -18,6 +18,8 @@ use std::sync::OnceLock;
 
 #[cfg(feature = "blas")]
 use cudrive_sys::blas;
+#[doc(hidden)] // For `cudrive setup`.
+pub use cudrive_sys::components;
 use cudrive_sys::locate::{self, Library, NotFound, Search};
 
 use crate::context::get_or_make;
@@ -55,7 +57,8 @@ pub fn nvrtc() -> Result<Nvrtc> {
 }
 
 /// The folders with CUDA's headers, as NVRTC gets them. The first holds `cuda.h` and
-/// `cuda_runtime.h`; `CUDRIVE_HEADERS` names it.
+/// `cuda_runtime.h`; `CUDRIVE_HEADERS` names it. The others hold CUB, and the headers of each
+/// installed library of the same CUDA release.
 pub fn include_dirs() -> Result<Vec<PathBuf>> {
     search_beside_nvrtc().include_dirs().map_err(not_installed)
 }
@@ -69,6 +72,18 @@ pub fn device_runtime() -> Result<PathBuf> {
 /// The `nvcc` that compiles files with host code. `CUDRIVE_NVCC` names it.
 pub fn nvcc() -> Result<PathBuf> {
     search().nvcc().map_err(not_installed)
+}
+
+/// The CUDA release of `nvcc`, and that release's include folders other than nvcc's own.
+pub(crate) fn libraries_beside(nvcc: &Path) -> (u32, Vec<PathBuf>) {
+    let search = search().beside(nvcc, None);
+    (search.release(), search.include_dirs().into_iter().flatten().skip(1).collect())
+}
+
+/// NVIDIA's assembler of PTX.
+#[doc(hidden)] // For `cudrive inspect` and `cudrive occupancy`.
+pub fn ptxas() -> Result<PathBuf> {
+    search().ptxas().map_err(not_installed)
 }
 
 /// The cuBLAS library. `CUDRIVE_CUBLAS` names its file or folder.
@@ -135,7 +150,7 @@ fn search() -> Search {
 
 fn search_beside_nvrtc() -> Search {
     match nvrtc() {
-        Ok(nvrtc) => search().beside(nvrtc.path(), nvrtc.version().0),
+        Ok(nvrtc) => search().beside(nvrtc.path(), Some(nvrtc.version().0)),
         Err(_) => search(),
     }
 }

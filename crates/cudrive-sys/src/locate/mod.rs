@@ -3,15 +3,18 @@
 //! An override variable, where set, is the only thing tried: a wrong one is an error, never a
 //! reason to use something else.
 
+mod headers;
+mod load;
 mod places;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
-use std::env::consts::EXE_SUFFIX;
+use std::env::consts::{ARCH, EXE_SUFFIX};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use load::open;
 pub use places::Place;
 
 /// The CUDA releases whose file names we know, newest first.
@@ -56,6 +59,8 @@ pub const NVRTC: Library =
 /// Dense linear algebra.
 pub const CUBLAS: Library =
     Library { item: item("cuBLAS", "CUDRIVE_CUBLAS", "cublas", "cublas"), stem: "cublas", lag: 0 };
+/// cuBLAS's planned products, which lie beside it.
+pub const CUBLAS_LT: Library = Library { stem: "cublasLt", ..CUBLAS };
 /// Factorisations and solvers.
 pub const CUSOLVER: Library = Library {
     item: item("cuSOLVER", "CUDRIVE_CUSOLVER", "cusolver", "cusolver"),
@@ -83,13 +88,15 @@ pub struct NotFound {
     item: Box<Item>,
     overridden: Option<PathBuf>,
     tried: Vec<String>,
+    /// How to get it.
+    remedy: String,
     /// Files that are there and would not load, with the reason.
     broken: Vec<String>,
 }
 
 impl fmt::Display for NotFound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Item { title, variable, component, .. } = *self.item;
+        let Item { title, variable, .. } = *self.item;
         match &self.overridden {
             Some(path) => {
                 write!(f, "{title} is not at {}, where {variable} points", path.display())?
@@ -102,7 +109,7 @@ impl fmt::Display for NotFound {
         if self.overridden.is_some() {
             return write!(f, "\n  correct {variable}, or unset it to search the usual places");
         }
-        write!(f, "\n  run `cudrive setup {component}`, or set {variable} to its path")?;
+        write!(f, "\n  {}, or set {variable} to its path", self.remedy)?;
         write!(f, "\n  places tried:")?;
         self.tried.iter().try_for_each(|place| write!(f, "\n    {place}"))
     }
@@ -122,9 +129,10 @@ pub fn component_dir(home: &Path, release: u32, component: &str) -> PathBuf {
 }
 
 /// The places and releases to search, best first.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Search {
     home: Option<PathBuf>,
+    driver: Option<u32>,
     places: Vec<Place>,
     releases: Vec<u32>,
     overrides: Vec<(&'static str, PathBuf)>,
@@ -150,19 +158,27 @@ impl Search {
             .iter()
             .filter_map(|item| Some((item.variable, variable(item.variable)?.into())))
             .collect();
-        Self { places: places::all(variable, home.as_deref()), home, releases, overrides }
+        Self { places: places::all(variable, home.as_deref()), home, driver, releases, overrides }
     }
 
-    /// Puts first the install of the library at `path`, and its release, so that headers and
-    /// `libcudadevrt` match the compiler.
-    pub fn beside(mut self, path: &Path, release: u32) -> Self {
+    /// Puts first the install of the compiler at `path`, and its release, so that headers and
+    /// `libcudadevrt` match it. Without a `release`, the install's headers tell.
+    pub fn beside(mut self, path: &Path, mut release: Option<u32>) -> Self {
         if let Some(place) = Place::of_library(path) {
+            release = release.or_else(|| {
+                place.prefixes(HEADERS.wheel).iter().find_map(|prefix| release_of(prefix))
+            });
             self.places.retain(|other| *other != place);
             self.places.insert(0, place);
         }
-        self.releases.retain(|&other| other != release);
-        self.releases.insert(0, release);
+        self.releases.retain(|&other| Some(other) != release);
+        self.releases.splice(..0, release);
         self
+    }
+
+    /// The CUDA release that it prefers.
+    pub fn release(&self) -> u32 {
+        self.releases[0]
     }
 
     /// Calls `open` on each candidate for `library` until it succeeds. A candidate is a file that
@@ -176,7 +192,17 @@ impl Search {
         let names = self.releases.iter().map(|&release| library.file_name(release));
         let mut candidates = Vec::new();
         match &failure.overridden {
-            Some(dir) if dir.is_dir() => candidates.extend(names.map(|name| dir.join(name))),
+            Some(dir) if dir.is_dir() => {
+                for name in names {
+                    // The DLLs of CUDA 13 lie one level below `bin`.
+                    let dirs = ["", ARCH, "x64"];
+                    candidates.extend(dirs.map(|below| dir.join(below).join(&name)));
+                }
+            }
+            // The variable names cuBLAS. Only on Unix does that lead to its companion's functions.
+            Some(file) if cfg!(windows) && library.stem == CUBLAS_LT.stem => {
+                candidates.extend(names.map(|name| Path::new(".").join(file).with_file_name(name)));
+            }
             Some(file) => candidates.push(Path::new(".").join(file)),
             None => {
                 let prefixes = self.prefixes(library.item);
@@ -208,23 +234,21 @@ impl Search {
         self.file(NVCC, &[Path::new("bin").join(format!("nvcc{EXE_SUFFIX}"))])
     }
 
+    /// The `ptxas` program: the one beside nvcc, or else the one in CUDA 12's wheels.
+    pub fn ptxas(&self) -> Result<PathBuf, NotFound> {
+        let name = format!("ptxas{EXE_SUFFIX}");
+        match self.nvcc().map(|nvcc| nvcc.with_file_name(&name)) {
+            Ok(beside) if beside.is_file() => Ok(beside),
+            Err(failure) if failure.overridden.is_some() => Err(failure),
+            _ => Self { overrides: Vec::new(), ..self.clone() }
+                .file(NVCC, &[Path::new("bin").join(name)]),
+        }
+    }
+
     /// The static library that kernels which launch kernels are linked with.
     pub fn device_runtime(&self) -> Result<PathBuf, NotFound> {
         let name = if cfg!(windows) { "cudadevrt.lib" } else { "libcudadevrt.a" };
         self.file(DEVICE_RUNTIME, &in_library_dirs(name))
-    }
-
-    /// The folders with CUDA's headers. The first one holds `cuda_runtime.h`.
-    pub fn include_dirs(&self) -> Result<Vec<PathBuf>, NotFound> {
-        let mut first = self.file(HEADERS, &[Path::new("include").join("cuda_runtime.h")])?;
-        first.pop();
-        // CUDA 13 moved CUB into `cccl`; CUDA 12's wheels spread the headers over three folders.
-        let mut others = vec![first.join("cccl")];
-        if first.ends_with("nvidia/cuda_runtime/include") {
-            let wheels = first.ancestors().nth(2).unwrap_or(&first);
-            others.extend(["cuda_cccl", "cuda_nvcc"].map(|name| wheels.join(name).join("include")));
-        }
-        Ok([first].into_iter().chain(others.into_iter().filter(|dir| dir.is_dir())).collect())
     }
 
     /// The first of `files` under some prefix, taking prefixes of the best release first.
@@ -264,7 +288,30 @@ impl Search {
             item: Box::new(item),
             overridden: overridden.map(|(_, path)| path.clone()),
             tried: tried.map(|path| path.display().to_string()).collect(),
+            remedy: self.remedy(item),
             broken: Vec::new(),
+        }
+    }
+
+    /// What would bring `item`, given what `cudrive setup` can install for this driver and what it
+    /// has installed.
+    fn remedy(&self, item: Item) -> String {
+        let (release, component) = (self.release(), item.component);
+        let installed = self.home.as_ref().map(|home| component_dir(home, release, component));
+        let installed = installed.filter(|dir| dir.is_dir());
+        let driver_before = |version| self.driver.is_some_and(|driver| driver < version);
+        // A newer libcudadevrt is no way out: a linker refuses code from after its own version.
+        let lacks_runtime = driver_before(12090) || (release == 12 && installed.is_some());
+        if item.variable == NVCC.variable && driver_before(13000) {
+            "NVIDIA's wheels for CUDA 12 lack it: install the toolkit or conda's cuda-nvcc".into()
+        } else if item.variable == DEVICE_RUNTIME.variable && lacks_runtime {
+            "NVIDIA's wheels before CUDA 12.9 lack it: install the toolkit or conda's \
+             cuda-cudart-dev, in a version no newer than the driver's"
+                .into()
+        } else if installed.is_some() {
+            format!("the install is damaged: run `cudrive setup {component} --force`")
+        } else {
+            format!("run `cudrive setup {component}`")
         }
     }
 }
@@ -280,38 +327,4 @@ fn release_of(prefix: &Path) -> Option<u32> {
     std::io::BufReader::new(header).lines().map_while(Result::ok).find_map(|line| {
         Some(line.strip_prefix("#define CUDART_VERSION")?.trim().parse::<u32>().ok()? / 1000)
     })
-}
-
-/// Loads one of NVIDIA's libraries, and tells which file that was.
-///
-/// # Safety
-/// `path` must be the library that it is named as: loading runs its initialisers.
-pub unsafe fn open(path: &Path, symbol: &str) -> Result<(libloading::Library, PathBuf), String> {
-    // SAFETY: the caller vouches for the library.
-    let library = unsafe { libloading::Library::new(path) }.map_err(|error| error.to_string())?;
-    // SAFETY: the symbol is only read as an address.
-    let address = unsafe { library.get::<*const std::ffi::c_void>(symbol.as_bytes()) }
-        .map(|address| *address)
-        .map_err(|_| format!("it has no function {symbol}"))?;
-    let file = if path.is_file() { std::path::absolute(path).ok() } else { file_at(address) };
-    Ok((library, file.unwrap_or_else(|| path.into())))
-}
-
-/// The loaded file that `address` lies in.
-#[cfg(unix)]
-fn file_at(address: *const std::ffi::c_void) -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` takes any address, and fills `info` when it does not return zero.
-    let info =
-        unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }?;
-    // SAFETY: a name that is not null is a C string, valid while the library is loaded.
-    let name =
-        (!info.dli_fname.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(info.dli_fname) })?;
-    Some(std::ffi::OsStr::from_bytes(name.to_bytes()).into())
-}
-
-#[cfg(not(unix))]
-fn file_at(_: *const std::ffi::c_void) -> Option<PathBuf> {
-    None
 }

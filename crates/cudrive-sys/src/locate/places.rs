@@ -118,7 +118,7 @@ fn sites_of(python: &Path) -> Vec<PathBuf> {
 }
 
 /// The visible entries of `dir` whose names begin with `start`, last name (newest release) first.
-fn children(dir: &Path, start: &str) -> Vec<PathBuf> {
+pub(super) fn children(dir: &Path, start: &str) -> Vec<PathBuf> {
     let wanted = |name: &str| name.starts_with(start) && !name.starts_with('.');
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries

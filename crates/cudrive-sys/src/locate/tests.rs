@@ -112,7 +112,53 @@ fn headers_match_the_compiler() {
     let expected = ["new/include", "new/include/cccl"].map(|dir| machine.at(dir));
     assert_eq!(search.include_dirs().unwrap(), expected);
 
-    let search = search.beside(&machine.at("site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"), 12);
+    let search = search.beside(&machine.at("site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"), None);
     let expected = [old, "site/nvidia/cuda_cccl/include"].map(|dir| machine.at(dir));
     assert_eq!(search.include_dirs().unwrap(), expected);
+}
+
+#[test]
+fn every_installed_part_of_the_release_is_on_the_include_path() {
+    let wanted = [
+        "home/cu13/nvrtc/nvidia/cu13/include",
+        "home/cu13/cudnn/nvidia/cudnn/include",
+        "home/cu13/cublas/nvidia/cu13/include",
+        "cuda/include",
+        "v/lib/python3/site-packages/nvidia/cu13/include",
+        "v/lib/python3/site-packages/nvidia/nccl/include",
+    ];
+    let machine = Machine::with(&["home/cu12/cufft/nvidia/cufft/include/cufft.h"]);
+    wanted.iter().for_each(|dir| machine.write(&format!("{dir}/cuda_runtime.h"), ""));
+    for (dir, version) in [(wanted[0], 13000), (wanted[3], 13010), ("old/include", 12040)] {
+        let text = format!("#define CUDART_VERSION {version}\n");
+        machine.write(&format!("{dir}/cuda_runtime_api.h"), &text);
+    }
+    let variables = [("CUDA_HOME", "cuda"), ("CUDA_PATH", "old"), ("VIRTUAL_ENV", "v")];
+    let dirs = machine.search(&variables, None).include_dirs().unwrap();
+    assert_eq!(dirs, wanted.map(|dir| machine.at(dir)));
+}
+
+#[test]
+fn setup_is_advised_only_where_it_would_help() {
+    let machine = Machine::with(&["home/cu13/cublas/nvidia/cu13/include/cublas.h"]);
+    let [old, new] = [12040, 13000].map(|driver| machine.search(&[], Some(driver)));
+    for (failure, part) in [
+        (new.nvcc(), "run `cudrive setup nvcc`"),
+        (new.device_runtime(), "run `cudrive setup nvrtc`"),
+        (find(&new, &CUBLAS), "run `cudrive setup cublas --force`"),
+        (old.nvcc(), "conda's cuda-nvcc"),
+        (old.device_runtime(), "before CUDA 12.9 lack it"),
+    ] {
+        let message = failure.unwrap_err().to_string();
+        assert!(message.contains(part), "{message}");
+        assert_eq!(message.contains("cudrive setup"), part.contains("cudrive setup"), "{message}");
+    }
+}
+
+#[test]
+fn an_override_may_name_the_folder_above_the_architectures() {
+    let file = format!("bin/{ARCH}/libnvrtc.so.13");
+    let machine = Machine::with(&[&file]);
+    let search = machine.search(&[("CUDRIVE_NVRTC", "bin")], None);
+    assert_eq!(find(&search, &NVRTC).unwrap(), machine.at(&file));
 }
