@@ -1,4 +1,4 @@
-//! CUDA C++ to a [`Program`], through NVRTC or, for files with host code, nvcc.
+//! CUDA C++ to a [`Program`], through NVRTC or, for what that refuses, nvcc.
 //!
 //! A compile is looked up in the disk [`cache`]. On a miss, [`unit`] gathers the source with the
 //! headers that it includes, and [`pipeline`] drives a compiler over them.
@@ -24,8 +24,9 @@ use crate::{Arch, Error, ErrorKind, Program, Result};
 /// CUDA C++ with its compiler options.
 ///
 /// Compiling needs NVRTC (`cudrive setup` installs it), but no GPU. The usual C and C++ headers
-/// are built in, and CUDA's own are found by [`toolkit`](crate::toolkit). A source with host code
-/// goes to nvcc, which keeps its device code. Results are kept in a [`CompileCache`].
+/// are built in, and CUDA's own are found by [`toolkit`](crate::toolkit). A source that NVRTC
+/// refuses, such as one with host code, goes to nvcc if that is installed, which keeps its device
+/// code. Results are kept in a [`CompileCache`].
 ///
 /// ```
 /// use cudrive::{Arch, Source};
@@ -134,10 +135,21 @@ impl Source {
         self
     }
 
-    /// Passes one option to the compiler, such as `"--std=c++20"`, `"-G"` or `"-arch=sm_90a"`.
+    /// Passes one option of nvcc's or NVRTC's, such as `"-std=c++20"`, `"-Xptxas -v"` or
+    /// `"-arch=sm_90a"`. Its value may also come in the next call.
+    ///
+    /// Options that concern only host code or linking, such as `-O3` and `-lcublas`, are accepted
+    /// and change nothing. One that NVRTC lacks sends the source to nvcc. Of several `-gencode`,
+    /// the one that best suits the architecture asked for is compiled.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
+    }
+
+    /// Whether the compilers' `option` takes the next word as its value. `None` if it is unknown.
+    #[doc(hidden)] // For the command line, which takes these among its own.
+    pub fn option_takes_next_word(option: &str) -> Option<bool> {
+        options::Options::takes_next_word(option)
     }
 
     /// Trades accuracy for speed in division, square roots and other functions. Off by default.
@@ -193,6 +205,15 @@ impl Source {
     pub fn compile_ptx(&self, arch: Arch) -> Result<Program> {
         pipeline::compile(self, arch, false)
     }
+}
+
+/// Runs `make`, which names a temporary file. `tempfile` draws the name from this thread's
+/// `fastrand` generator, which belongs to the program, so that is put back as it was.
+fn keeping_random_state<T>(make: impl FnOnce() -> T) -> T {
+    let state = fastrand::get_seed();
+    let made = make();
+    fastrand::seed(state);
+    made
 }
 
 impl fmt::Debug for Source {

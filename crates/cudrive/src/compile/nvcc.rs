@@ -1,4 +1,4 @@
-//! Runs nvcc, for sources with host code, and keeps their device code.
+//! Runs nvcc, for sources that NVRTC refuses, and keeps their device code.
 //!
 //! nvcc hands its arguments to a shell and splits them at commas. So it runs in a scratch folder
 //! on files with plain names, and the user's paths and macros go in a response file.
@@ -16,6 +16,11 @@ use super::unit::FIRST_HEADER;
 use crate::{Arch, Error, ErrorKind, Result, toolkit};
 
 const MACROS: &str = include_str!("nvcc.cuh");
+/// These only let more sources compile. Without the first, a kernel's call of `std::min` is refused,
+/// or worse, is dropped with a warning if it stands in a `__host__ __device__` function.
+const ALWAYS: [&str; 2] = ["--expt-relaxed-constexpr", "--extended-lambda"];
+/// What a shell would act on.
+const SHELL_MARKS: [char; 8] = ['$', '`', '"', ';', '|', '&', '<', '>'];
 /// The variables that change what nvcc and the host's compiler do.
 const VARIABLES: [&str; 6] = [
     "NVCC_PREPEND_FLAGS",
@@ -28,13 +33,19 @@ const VARIABLES: [&str; 6] = [
 
 pub(super) struct Nvcc {
     path: PathBuf,
+    /// Its CUDA release, such as 13.
+    release: u32,
+    /// Where the headers of NVIDIA's libraries are, other than in its own folder.
+    library_dirs: Vec<PathBuf>,
     /// The headers that it has read so far, by its own account.
     read: RefCell<Vec<PathBuf>>,
 }
 
 impl Nvcc {
     pub fn find() -> Result<Self> {
-        Ok(Self { path: toolkit::nvcc()?, read: RefCell::default() })
+        let path = toolkit::nvcc()?;
+        let (release, library_dirs) = toolkit::libraries_beside(&path);
+        Ok(Self { path, release, library_dirs, read: RefCell::default() })
     }
 
     /// Changes with nvcc, the host's compiler and their environment.
@@ -42,12 +53,26 @@ impl Nvcc {
         let host = if cfg!(windows) { "cl.exe" } else { "gcc" };
         let dirs = env::var_os("PATH").unwrap_or_default();
         let host = env::split_paths(&dirs).map(|dir| dir.join(host)).find(|path| path.is_file());
-        let stamps = (cache::stamp_of(&self.path), host.as_deref().map(cache::stamp_of));
-        cache::digest(&(&self.path, stamps, VARIABLES.map(env::var_os), MACROS))
+        // The programs that do nvcc's work come in packages of their own.
+        let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let tools = ["ptxas", "../nvvm/bin/cicc"]
+            .map(|tool| real.with_file_name(format!("{tool}{}", env::consts::EXE_SUFFIX)));
+        let programs = [&self.path].into_iter().chain(&tools).chain(&host);
+        let stamps: Vec<_> = programs.map(|path| cache::stamp_of(path)).collect();
+        let settings = (VARIABLES.map(env::var_os), MACROS, ALWAYS);
+        cache::digest(&(&self.path, &self.library_dirs, stamps, settings))
     }
 
     /// Adds the host's headers, which no scan has seen, and what could shadow them.
     pub fn record_headers(&self, job: &Job<'_>, dependencies: &mut Dependencies) {
+        // A header may yet be installed where the host's compiler looks, for `__has_include` to see.
+        let lists = ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE"].into_iter().filter_map(env::var_os);
+        let dirs = lists.flat_map(|list| Vec::from_iter(env::split_paths(&list)));
+        for dir in dirs.chain(diagnose::system_dirs()).chain(self.library_dirs.iter().cloned()) {
+            for name in job.unit.foreign_includes() {
+                dependencies.stamp(&dir.join(name));
+            }
+        }
         for header in self.read.borrow().iter() {
             dependencies.stamp(header);
             // It was included by some tail of its path.
@@ -56,6 +81,21 @@ impl Nvcc {
                 for dir in &job.options.include_dirs {
                     dependencies.stamp(&dir.join(tail));
                 }
+            }
+        }
+    }
+
+    fn explain(&self, job: &Job<'_>, log: String) -> Error {
+        let fatal = log.lines().find(|line| line.starts_with("nvcc fatal"));
+        match fatal {
+            Some(line) if line.contains("host compiler") || line.contains("find compiler") => {
+                let host = if cfg!(windows) { "Visual Studio's cl.exe" } else { "g++" };
+                let message = format!("nvcc needs a C++ compiler for the host: install {host}");
+                Error::new(ErrorKind::NotInstalled, message).note(&log).with_log(log)
+            }
+            Some(_) => diagnose::refused_option("nvcc", log),
+            None => {
+                diagnose::refusal(job, self.release, log.replace("\"source.cu\"", "the source"))
             }
         }
     }
@@ -89,17 +129,20 @@ impl Compiler for Nvcc {
     }
 
     fn run(&self, job: &Job<'_>, pass: Pass<'_>) -> Result<Output> {
-        let scratch = Scratch::new(job)?;
+        let flags = job.options.flags.iter().chain(&job.options.nvcc_flags);
+        if let Some(flag) = flags.clone().find(|flag| flag.contains(SHELL_MARKS)) {
+            let message = format!("nvcc cannot be given `{flag}`, which it would pass to a shell");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let scratch = Scratch::new(job, &self.library_dirs)?;
         let step = |arguments: &[&str], kind: &str| {
             let mut command = Command::new(&self.path);
             command.current_dir(scratch.dir.path()).env("TMPDIR", ".").args(arguments);
             command.args(["-Xcompiler", "@host.rsp", &format!("-arch={kind}_{}", pass.target)]);
-            command.args(pass.relocatable.then_some("-rdc=true")).args(&job.options.flags);
+            command.args(pass.relocatable.then_some("-rdc=true")).args(ALWAYS).args(flags.clone());
             match self.execute(&mut command)? {
                 (true, log) => Ok(log),
-                (false, log) => {
-                    Err(diagnose::refusal(job, log.replace("\"source.cu\"", "the source")))
-                }
+                (false, log) => Err(self.explain(job, log)),
             }
         };
         let to_ptx = |per_name: &str| {
@@ -143,9 +186,9 @@ struct Scratch {
 }
 
 impl Scratch {
-    fn new(job: &Job<'_>) -> Result<Self> {
+    fn new(job: &Job<'_>, library_dirs: &[PathBuf]) -> Result<Self> {
         let unit = job.unit;
-        let dir = tempfile::Builder::new().prefix("cudrive-nvcc-").tempdir();
+        let dir = super::keeping_random_state(|| tempfile::TempDir::with_prefix("cudrive-nvcc-"));
         let dir = dir.map_err(|cause| Error::io("make a folder in", &env::temp_dir(), &cause))?;
         // Originals are better where they will do: `#pragma once` takes a copy for another file.
         let headers = &unit.files[FIRST_HEADER..];
@@ -173,7 +216,10 @@ impl Scratch {
         let computing = unit.files.iter().filter(|file| file.scan.computed_include);
         let dirs = computing.map(|file| &file.folder).chain(&job.options.include_dirs);
         let words = dirs.map(|dir| flag("-I", dir)).chain(job.options.macros.iter().cloned());
-        let words = words.chain(["-Iinclude".into()]);
+        let words = words.chain(["-Iinclude".into()]).chain(job.options.host_flags.iter().cloned());
+        // As system folders, these come after nvcc's own.
+        let system = if cfg!(windows) { "-I" } else { "-isystem" };
+        let words = words.chain(library_dirs.iter().map(|dir| flag(system, dir)));
         let quote =
             |word: String| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\""));
         scratch.write("host.rsp", &words.map(quote).collect::<String>())?;

@@ -44,6 +44,10 @@ impl Compiler for Nvrtc {
         }
     }
 
+    fn lacks_standard_headers(&self) -> bool {
+        true
+    }
+
     fn run(&self, job: &Job<'_>, pass: Pass<'_>) -> Result<Output> {
         let input = input(self.version(), job, pass)?;
         let chain = job.unit.files.iter().map(|file| file.scan.longest_chain).max().unwrap_or(0);
@@ -60,7 +64,7 @@ impl Compiler for Nvrtc {
         })?;
         match result {
             Ok(sys::Output { ptx, cubin, log, symbols }) => {
-                let log = headers::without_clashes(&log);
+                let log = headers::without_noise(&log, job.toolkit_dirs);
                 Ok(Output { ptx, cubin: (!cubin.is_empty()).then_some(cubin), log, symbols })
             }
             Err(sys::Failure { status, log }) => Err(match status {
@@ -68,11 +72,8 @@ impl Compiler for Nvrtc {
                     let message = format!("NVRTC ran out of memory on {}", job.source.name);
                     Error::new(ErrorKind::OutOfMemory, message)
                 }
-                sys::ERROR_INVALID_OPTION => {
-                    let message = format!("{} refused an option", self.title());
-                    Error::new(ErrorKind::InvalidInput, message).note(&log).with_log(log)
-                }
-                _ => diagnose::refusal(job, log),
+                sys::ERROR_INVALID_OPTION => diagnose::refused_option(&self.title(), log),
+                _ => diagnose::refusal(job, self.version().0, log),
             }),
         }
     }
@@ -92,7 +93,7 @@ fn input(version: (u32, u32), job: &Job<'_>, pass: Pass<'_>) -> Result<Input> {
     flags.extend((pass.probe && version >= (12, 8)).then(|| "--fdevice-syntax-only".into()));
     let dirs = options.include_dirs.iter().chain(*toolkit_dirs);
     flags.extend(dirs.map(|dir| format!("-I{}", dir.display())));
-    flags.extend(options.macros.iter().chain(&options.flags).cloned());
+    flags.extend(options.macros.iter().chain(&options.flags).chain(&options.nvrtc_flags).cloned());
 
     // A copy goes by its real path, since NVRTC looks beside that for what a macro includes.
     let name_of = |index: usize| match unit.files[index].includable_name() {
@@ -107,9 +108,10 @@ fn input(version: (u32, u32), job: &Job<'_>, pass: Pass<'_>) -> Result<Input> {
     let all_headers = copies.chain(built_in.filter(|(name, _)| !is_replaced(name)));
 
     let file_name = std::path::Path::new(&source.name).file_name().unwrap_or("source.cu".as_ref());
+    let probe = if pass.probe { PROBE } else { "" };
     Ok(Input {
         name: c_string(source.folder.join(file_name).to_string_lossy())?,
-        source: c_string(unit.main_text(&name_of) + if pass.probe { PROBE } else { "" })?,
+        source: c_string(pass.prelude.text() + &unit.main_text(&name_of) + probe)?,
         headers: all_headers
             .map(|(name, text)| Ok((c_string(name)?, c_string(text)?)))
             .collect::<Result<_>>()?,

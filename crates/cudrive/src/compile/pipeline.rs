@@ -1,16 +1,20 @@
 //! The course of one compile: the cache, the choice of compiler, retries, and C++ types.
 //!
 //! Only a compiler can tell whether a source has host code or needs linking, once macros and
-//! `#if` have had their say. So NVRTC goes first, and its complaint decides what is tried next.
+//! `#if` have had their say. So NVRTC goes first, and its complaint decides what is tried next:
+//! the names that nvcc would have had, relocatable code, and last of all nvcc itself.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::cache::{CompileCache, Entry};
+use super::diagnose::{self, Obstacle};
+use super::headers::{self, Prelude};
 use super::nvcc::Nvcc;
 use super::options::Options;
 use super::unit::Unit;
-use super::{Source, diagnose, headers, nvrtc};
-use crate::program::Compiled;
+use super::{Source, nvrtc};
+use crate::program::{Compiled, signatures};
 use crate::{Arch, Error, ErrorKind, Program, Result, toolkit};
 
 /// What stays the same over the passes of one compile.
@@ -28,6 +32,8 @@ pub(super) struct Pass<'a> {
     pub target: &'a str,
     pub cubin: bool,
     pub relocatable: bool,
+    /// What comes before the source.
+    pub prelude: &'a Prelude,
     /// Expressions to instantiate, whose symbols are wanted.
     pub names: &'a [String],
     /// Only the symbols matter, and `probe.cuh` follows the source.
@@ -48,6 +54,10 @@ pub(super) trait Compiler {
     /// What the user must do to compile with CUDA 12 instead.
     fn way_to_cuda_12(&self) -> String {
         "install its toolkit, and set CUDRIVE_NVCC to its nvcc".into()
+    }
+    /// Whether it needs a [`Prelude`] for what nvcc includes by itself.
+    fn lacks_standard_headers(&self) -> bool {
+        false
     }
     /// An error that has a log means that the compiler ran and refused the source.
     fn run(&self, job: &Job<'_>, pass: Pass<'_>) -> Result<Output>;
@@ -102,45 +112,54 @@ fn with_either(
     arch: Arch,
     cubin: bool,
 ) -> Result<Entry> {
-    let mut dependencies = job.unit.dependencies.clone();
-    let (refusal, cause) = match nvrtc.map(|nvrtc| build(&nvrtc, job, arch, cubin)) {
-        Ok(Ok(compiled)) => return Ok(Entry { compiled, dependencies, nvcc: None }),
-        Ok(Err(error)) => match error.log().and_then(diagnose::reason_for_nvcc) {
-            Some(cause) => (error, Some(cause)),
+    let (refusal, obstacle) = match nvrtc.map(|nvrtc| build(&nvrtc, job, arch, cubin)) {
+        Ok(Ok((compiled, prelude))) => {
+            let dependencies = Unit::dependencies_with(job, prelude.headers());
+            return Ok(Entry { compiled, dependencies, nvcc: None });
+        }
+        Ok(Err(error)) => match Obstacle::of(&error) {
+            Some(obstacle) => (error, obstacle),
             None => return Err(error),
         },
         Err(missing) if std::env::var_os("CUDRIVE_NVRTC").is_some() => return Err(missing),
-        Err(missing) => (missing, None),
+        Err(missing) => (missing, Obstacle::NoNvrtc),
     };
-    let nvcc = match (Nvcc::find(), &cause) {
-        (Ok(nvcc), _) => nvcc,
-        (Err(_), None) => return Err(refusal),
-        (Err(missing), Some(cause)) => {
-            return Err(diagnose::needs_nvcc(job, cause, &refusal, &missing));
-        }
+    let nvcc = match Nvcc::find() {
+        Ok(nvcc) => nvcc,
+        Err(missing) => return Err(obstacle.without_nvcc(job, refusal, &missing)),
     };
-    let compiled = build(&nvcc, job, arch, cubin).map_err(|error| {
-        let why = cause.map_or("NVRTC was not found".into(), |cause| format!("it {cause}"));
-        error.note(format!("this went to {}, because {why}", nvcc.title()))
-    })?;
+    let (compiled, _) = build(&nvcc, job, arch, cubin)
+        .map_err(|error| obstacle.after_nvcc(refusal, error, &nvcc.title()))?;
+    let mut dependencies = job.unit.dependencies.clone();
     nvcc.record_headers(job, &mut dependencies);
     Ok(Entry { compiled, dependencies, nvcc: Some(nvcc.identity()) })
 }
 
-fn build(compiler: &dyn Compiler, job: &Job<'_>, arch: Arch, cubin: bool) -> Result<Compiled> {
+/// Compiles with one compiler, again and again while its log asks for something that can be given.
+fn build(
+    compiler: &dyn Compiler,
+    job: &Job<'_>,
+    arch: Arch,
+    cubin: bool,
+) -> Result<(Compiled, Prelude)> {
     let (target, is_known) = target(compiler, job.options, arch)?;
     let names = &job.source.instances;
-    let relocatable = job.options.relocatable;
-    let mut pass =
-        Pass { target: &target, cubin: cubin && is_known, relocatable, names, probe: false };
-    let mut result = compiler.run(job, pass);
-    if !relocatable
-        && result.as_ref().err().and_then(Error::log).is_some_and(diagnose::needs_linking)
-    {
-        pass.relocatable = true;
-        result = compiler.run(job, pass);
-    }
-    let output = result.map_err(|error| match error.log() {
+    let needs_prelude = compiler.lacks_standard_headers();
+    let mut prelude = if needs_prelude { Prelude::for_conditions(job) } else { Prelude::default() };
+    let (cubin, mut relocatable) = (cubin && is_known, job.options.relocatable);
+    let (result, pass) = loop {
+        let pass =
+            Pass { target: &target, cubin, relocatable, prelude: &prelude, names, probe: false };
+        let result = compiler.run(job, pass);
+        let log = result.as_ref().err().and_then(Error::log).unwrap_or_default();
+        let longer = needs_prelude.then(|| prelude.extended(job, log)).flatten();
+        match longer {
+            Some(longer) => prelude = longer,
+            None if !relocatable && diagnose::log::needs_linking(log) => relocatable = true,
+            None => break (result, pass),
+        }
+    };
+    let mut output = result.map_err(|error| match error.log() {
         Some(log) if pass.cubin && log.contains("ptxas") && log.contains(", line ") => {
             // The assembler counts lines of PTX that the user has never seen.
             let ptx = compiler.run(job, Pass { cubin: false, ..pass }).map(|output| output.ptx);
@@ -152,9 +171,10 @@ fn build(compiler: &dyn Compiler, job: &Job<'_>, arch: Arch, cubin: bool) -> Res
         let message = format!("{} made no PTX with these options", compiler.title());
         return Err(Error::new(ErrorKind::Unsupported, message).note(job.options.flags.join(" ")));
     }
-    Ok(Compiled {
+    let c_types = c_types(compiler, job, pass, &output.ptx);
+    signatures::append(&c_types, &mut output.ptx, output.cubin.as_mut());
+    let compiled = Compiled {
         name: job.source.name.clone(),
-        c_types: c_types(compiler, job, pass, &output.ptx),
         lowered: names.iter().cloned().zip(output.symbols).collect(),
         templates: job
             .unit
@@ -166,17 +186,21 @@ fn build(compiler: &dyn Compiler, job: &Job<'_>, arch: Arch, cubin: bool) -> Res
         ptx: output.ptx,
         cubin: output.cubin,
         log: output.log,
-    })
+    };
+    Ok((compiled, prelude))
 }
 
 /// The architecture to compile for, and whether machine code for it runs on the one asked for.
 fn target(compiler: &dyn Compiler, options: &Options, arch: Arch) -> Result<(String, bool)> {
     if let Some(chosen) = &options.arch {
         let (kind, number) = chosen.split_once('_').unwrap_or(("sm", chosen));
-        number.trim_end_matches(['a', 'f']).parse::<Arch>()?;
-        return Ok((number.replace('.', ""), kind == "sm"));
+        plain_arch(number)?;
+        return Ok((number.replace('.', ""), kind == "sm" || options.wants_machine_code));
     }
     let known = compiler.architectures()?;
+    if let Some(chosen) = best_candidate(&options.candidates, &known, arch)? {
+        return Ok((chosen.into(), true));
+    }
     let Some(&nearest) = known.iter().filter(|&&other| other <= arch).max() else {
         let oldest = known.iter().min().map_or("none".into(), Arch::to_string);
         let message =
@@ -188,6 +212,30 @@ fn target(compiler: &dyn Compiler, options: &Options, arch: Arch) -> Result<(Str
         return Err(Error::new(ErrorKind::Unsupported, message).note(advice));
     };
     Ok((format!("{}{}", nearest.major(), nearest.minor()), nearest == arch))
+}
+
+/// The architecture of a `number` such as `90a`.
+fn plain_arch(number: &str) -> Result<Arch> {
+    number.trim_end_matches(['a', 'f']).parse()
+}
+
+/// The newest of `candidates` that runs on `arch`, or else the oldest. `known` ones come first.
+fn best_candidate<'a>(
+    candidates: &'a [String],
+    known: &[Arch],
+    arch: Arch,
+) -> Result<Option<&'a str>> {
+    let rank = |number: &'a String| {
+        let own = plain_arch(number)?;
+        let runs = match number.chars().last() {
+            Some('a') => own == arch,
+            Some('f') => own.major() == arch.major() && own <= arch,
+            _ => own <= arch,
+        };
+        Ok((known.contains(&own), runs.then_some(own), Reverse(own), &**number))
+    };
+    let ranks = candidates.iter().map(rank).collect::<Result<Vec<_>>>()?;
+    Ok(ranks.into_iter().max().map(|(.., number)| number))
 }
 
 /// For each `extern "C"` kernel, a mangled name that spells out its type.

@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::cache::Dependencies;
 use super::options::Options;
+use super::pipeline::Job;
 use super::scan::{Excess, Include, Scan};
 use super::{Source, diagnose, headers};
 use crate::{Error, ErrorKind, Result, text};
@@ -46,15 +47,8 @@ pub(super) const FIRST_HEADER: usize = 2;
 
 impl Unit {
     pub fn gather(source: &Source, options: &Options, toolkit_dirs: &[PathBuf]) -> Result<Self> {
-        let mut walk = Walk {
-            unit: Self { needs_copies: !source.headers.is_empty(), ..Self::default() },
-            source,
-            user_dirs: &options.include_dirs,
-            toolkit_dirs,
-            on_disk: HashMap::new(),
-            foreign: Vec::new(),
-            bytes: 0,
-        };
+        let mut walk = Walk::new(source, options, toolkit_dirs);
+        walk.unit.needs_copies = !source.headers.is_empty();
         let pre_includes = options.pre_includes.iter().map(|name| format!("#include \"{name}\"\n"));
         walk.add("options", None, "".as_ref(), &pre_includes.collect::<String>())?;
         walk.add(&source.name, None, &source.folder, &source.text)?;
@@ -64,6 +58,15 @@ impl Unit {
         walk.user_files()?;
         walk.toolkit_files();
         Ok(walk.unit)
+    }
+
+    /// What a compile depends on if `headers` of the toolkit's, or built in, come before the source.
+    pub fn dependencies_with(job: &Job<'_>, headers: &[&str]) -> Dependencies {
+        let mut walk = Walk::new(job.source, job.options, job.toolkit_dirs);
+        walk.unit.dependencies = job.unit.dependencies.clone();
+        walk.foreign.extend(headers.iter().map(|&name| (name.into(), None)));
+        walk.toolkit_files();
+        walk.unit.dependencies
     }
 
     /// The text of file `index`, with each include of a user's file changed to `name_of` it.
@@ -88,6 +91,12 @@ impl Unit {
     pub fn main_text(&self, name_of: &dyn Fn(usize) -> String) -> String {
         let first = usize::from(self.files[0].text.is_empty());
         (first..FIRST_HEADER).map(|index| self.text(index, name_of)).collect()
+    }
+
+    /// The headers that the user's files name and that are not the user's.
+    pub fn foreign_includes(&self) -> impl Iterator<Item = &str> {
+        let includes = self.files.iter().flat_map(|it| it.scan.includes.iter().zip(&it.targets));
+        includes.filter(|(_, target)| target.is_none()).map(|(include, _)| &*include.name)
     }
 
     pub fn is_trackable(&self) -> bool {
@@ -115,7 +124,13 @@ struct Walk<'a> {
     bytes: usize,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(source: &'a Source, options: &'a Options, toolkit_dirs: &'a [PathBuf]) -> Self {
+        let (unit, on_disk, foreign, bytes) = Default::default();
+        let user_dirs = &options.include_dirs;
+        Self { unit, source, user_dirs, toolkit_dirs, on_disk, foreign, bytes }
+    }
+
     fn add(&mut self, name: &str, path: Option<PathBuf>, folder: &Path, text: &str) -> Result<()> {
         self.bytes += text.len();
         if self.bytes > MAX_BYTES {

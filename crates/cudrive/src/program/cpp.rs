@@ -121,7 +121,7 @@ pub(super) fn before_group(text: &str, open: char, close: char) -> Option<&str> 
 }
 
 /// The types in a parameter list, or `None` if a pack was left unexpanded in it.
-fn types(list: &str) -> Option<Vec<String>> {
+pub(super) fn types(list: &str) -> Option<Vec<String>> {
     if list.contains("...") {
         return None;
     }

@@ -15,6 +15,7 @@ mod log;
 mod lookup;
 mod parameter;
 mod ptx;
+pub(crate) mod signatures;
 #[cfg(test)]
 mod tests;
 
@@ -89,8 +90,6 @@ pub(crate) struct Compiled {
     pub log: String,
     /// Each name expression, with its symbol.
     pub lowered: Vec<(String, String)>,
-    /// The symbol of each `extern "C"` kernel `k`, with the lowered name of `X<decltype(k)>`.
-    pub c_types: Vec<(String, String)>,
     /// The unqualified name of each kernel template.
     pub templates: Vec<String>,
 }
@@ -144,16 +143,10 @@ impl Program {
     }
 
     pub(crate) fn compiled(compiled: Compiled) -> Result<Self> {
-        let Compiled { name, ptx, cubin, log, lowered, c_types, templates } = compiled;
+        let Compiled { name, ptx, cubin, log, lowered, templates } = compiled;
         let (mut contents, module) = ptx::read(&format!("the PTX of {name}"), &ptx)?;
         if let Some(cubin) = &cubin {
             contents.take_figures(&cubin::read(&format!("the cubin of {name}"), cubin)?);
-        }
-        for (symbol, witness) in &c_types {
-            let kernel = contents.kernels.iter_mut().find(|kernel| kernel.symbol() == symbol);
-            if let Some((kernel, types)) = kernel.zip(cpp::witnessed_types(witness)) {
-                kernel.adopt_types(&types);
-            }
         }
         let cubin = cubin.as_deref().map(Image::new);
         let code = Code::Ptx { module: Arc::new(module), image: OnceLock::new(), cubin };
@@ -173,11 +166,15 @@ impl Program {
 
     /// The PTX, if there is any. Of several in a fatbin, this is the one that the CPU device runs:
     /// the newest up to `sm_80`, or else the oldest.
+    ///
+    /// Compiled PTX ends with a comment for each `extern "C"` kernel, which gives its C++ parameter
+    /// types to whichever program reads it back.
     pub fn ptx(&self) -> Option<&str> {
         self.module().map(|module| &*module.text)
     }
 
-    /// The cubin, if the program is one or was compiled to one.
+    /// The cubin, if the program is one or was compiled to one. A compiled one has the comments of
+    /// [`ptx`](Self::ptx) after the end of its ELF data.
     pub fn cubin(&self) -> Option<&[u8]> {
         match &self.0.code {
             Code::Ptx { cubin: Some(cubin), .. } | Code::Cubin(cubin) => Some(cubin.bytes()),
@@ -262,12 +259,12 @@ impl Program {
                 match cubin {
                     // The linker passes over finished machine code in silence.
                     Some(cubin) if runs && (self.is_relocatable() || !to_link) => {
-                        (Format::Cubin, cubin.bytes())
+                        (Format::Cubin, signatures::split_cubin(cubin.bytes()).0)
                     }
                     _ => (Format::Ptx, image.get_or_init(|| Image::ptx(&module.text)).bytes()),
                 }
             }
-            Code::Cubin(image) => (Format::Cubin, image.bytes()),
+            Code::Cubin(image) => (Format::Cubin, signatures::split_cubin(image.bytes()).0),
             Code::Fatbin { image, .. } => (Format::Fatbin, image.bytes()),
         }
     }
@@ -291,7 +288,8 @@ impl Program {
     }
 
     /// A log of ptxas, with the PTX lines that it speaks of shown.
-    pub(crate) fn annotate_log(&self, log: &str) -> String {
+    #[doc(hidden)] // For `cudrive inspect`.
+    pub fn annotate_log(&self, log: &str) -> String {
         match &self.0.code {
             Code::Ptx { module, .. } => log::annotate(log, &module.text),
             // Which of a fatbin's texts the driver compiled is not known.

@@ -8,7 +8,7 @@ use cudrive_ptx::{
 
 use super::info::thread_count;
 use super::parameter::MAX_PARAMETER_BYTES;
-use super::{Contents, KernelInfo, ParameterInfo, ParameterKind, invalid};
+use super::{Contents, KernelInfo, ParameterInfo, ParameterKind, invalid, signatures};
 use crate::{Arch, Error, Result, ScalarType, text};
 
 pub(super) fn read(name: &str, text: &str) -> Result<(Contents, Module)> {
@@ -37,6 +37,7 @@ pub(super) fn read(name: &str, text: &str) -> Result<(Contents, Module)> {
         }
     }
     uses.undefined().into_iter().for_each(|symbol| contents.require(symbol));
+    signatures::adopt(text, &mut contents);
     Ok((contents, module))
 }
 

@@ -120,6 +120,17 @@ fn what_cannot_be_tracked_is_not_kept() {
 }
 
 #[test]
+fn a_compile_leaves_the_programs_random_numbers_alone() {
+    let (_folder, cache) = setup();
+    fastrand::seed(1);
+    for end in ["", MAIN] {
+        ptx(&Source::new(format!("{STORE}{end}")).define("VALUE", 1).cache(&cache));
+    }
+    assert_eq!(entries(&cache).len(), 2);
+    assert_eq!(fastrand::u64(..), fastrand::Rng::with_seed(1).u64(..));
+}
+
+#[test]
 fn damaged_entries_heal() {
     let (_folder, cache) = setup();
     ptx(&storing(222, &cache));

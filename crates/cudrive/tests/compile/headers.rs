@@ -4,16 +4,37 @@ use crate::*;
 
 #[test]
 fn the_standard_headers_work_without_nvcc() {
-    let text =
-        format!("static_assert(__CUDACC_RTC__, \"\");\n{}", include_str!("kernels/standard.cu"));
-    assert_eq!(ptx(&source(text)).log(), "");
+    assert_eq!(ptx(&for_nvrtc(include_str!("kernels/standard.cu"))).log(), "");
 }
 
 #[test]
 fn the_toolkits_headers_work_without_nvcc() {
+    assert_eq!(ptx(&for_nvrtc(include_str!("kernels/toolkit.cu"))).log(), "");
+}
+
+#[test]
+fn the_default_setup_has_curand_the_profiler_and_nvtx() {
     let text =
-        format!("static_assert(__CUDACC_RTC__, \"\");\n{}", include_str!("kernels/toolkit.cu"));
-    assert_eq!(ptx(&source(text)).log(), "");
+        "#include <cuda_profiler_api.h>\n#include <nvtx3/nvToolsExt.h>\n#include <curand_kernel.h>
+        __global__ void draw(curandStatePhilox4_32_10_t* s, float* x) { *x = curand_uniform(s); }";
+    assert_eq!(ptx(&for_nvrtc(text)).kernels().len(), 1);
+}
+
+#[test]
+fn names_that_nvcc_has_need_no_include_and_the_sources_own_come_first() {
+    let program = ptx(&for_nvrtc(include_str!("kernels/no_includes.cu")));
+    assert_eq!(program.log(), "");
+    assert_eq!(program.kernels()[0].to_string(), "bare(float*, unsigned int, unsigned long long)");
+    let own = "#ifndef M_PI\n#define M_PI 3\n#endif\n#define VALUE (100 * M_PI + CHAR_BIT)\n";
+    assert_stores(&for_nvrtc(&format!("{own}{STORE}")), 308);
+}
+
+#[test]
+fn min_max_and_array_work_in_kernels_with_either_compiler() {
+    let text = include_str!("kernels/library.cu");
+    assert_stores(&for_nvrtc(text), 1223);
+    assert_stores(&for_nvrtc(text).define("HEADERS", 1), 1223);
+    assert_stores(&source(format!("{text}{MAIN}")).define("HEADERS", 1), 1223);
 }
 
 #[test]

@@ -48,6 +48,29 @@ fn errors_show_the_users_line_and_why_nvcc_ran() {
 }
 
 #[test]
+fn whatever_nvrtc_alone_refuses_goes_to_nvcc() {
+    for start in [
+        "#include <tuple>\n#define VALUE std::get<1>(std::make_tuple(1, 404))",
+        "#include \"tuple\"\n#define VALUE 404",
+        "#include <algorithm>\n#define VALUE std::minmax({404, 500}).first",
+    ] {
+        assert_stores(&source(format!("{start}\n{STORE}")), 404);
+    }
+}
+
+#[test]
+fn a_plain_mistake_gets_one_error() {
+    let error = refused(&source(STORE), ErrorKind::Compile, &["*out = VALUE"]).to_string();
+    assert!(error.matches("is undefined").count() == 1 && !error.contains("nvcc"), "{error}");
+
+    let text = format!(
+        "#include <algorithm>\n__device__ auto f() {{ return std::minmax({{1, 2}}); }}\n{STORE}"
+    );
+    let error = refused(&source(text), ErrorKind::Compile, &["\"VALUE\" is undefined"]);
+    assert!(!error.to_string().contains("minmax"), "{error}");
+}
+
+#[test]
 fn kernels_may_launch_kernels() {
     let text = "__global__ void child() {} __global__ void k() { child<<<1, 1>>>(); }";
     let program = source(format!("{text}\n{MAIN}")).compile(SM_80).unwrap();

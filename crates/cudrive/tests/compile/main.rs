@@ -5,6 +5,7 @@ mod cache;
 mod headers;
 mod host_code;
 mod names;
+mod options;
 
 use std::fs;
 use std::path::PathBuf;
@@ -19,6 +20,11 @@ const MAIN: &str = "int main() { return 0; }\n";
 
 fn source(text: impl Into<String>) -> Source {
     Source::new(text).no_cache()
+}
+
+/// A source that nvcc cannot compile in NVRTC's place.
+fn for_nvrtc(text: &str) -> Source {
+    source(format!("static_assert(__CUDACC_RTC__, \"\");\n{text}"))
 }
 
 #[track_caller]

@@ -45,6 +45,27 @@ fn extern_c_kernels_get_their_types_and_no_company() {
 }
 
 #[test]
+fn extern_c_kernels_keep_their_types_through_a_file() {
+    let text = "template <class A, class B> struct Caf\u{e9} { A a; B b; };
+                extern \"C\" __global__ void k(const float* x, Caf\u{e9}<int, int> y, unsigned n) {}
+                extern \"C\" __global__ void none() {}";
+    let program = source(text).compile(SM_80).unwrap();
+    let (ptx, cubin) = (program.ptx().unwrap(), program.cubin().unwrap());
+    assert!(ptx.is_ascii());
+    for bytes in [ptx.as_bytes(), ptx.replace('\n', "\r\n").as_bytes(), cubin] {
+        let read = Program::from_bytes(bytes).unwrap();
+        let first = read.kernel("k").unwrap().parameters()[0].kind();
+        assert_eq!(first, ParameterKind::Pointer(Some(ScalarType::F32)));
+        assert!(read.kernel("k").unwrap().to_string().ends_with("<int, int>, unsigned int)"));
+    }
+    assert!(Program::from_bytes(&cubin[..cubin.len() - 1]).is_err());
+
+    let edited = ptx.replace(".u32 k_param_2", ".f32 k_param_2");
+    let kernel = Program::from_ptx(&edited).unwrap().kernel("k").unwrap().to_string();
+    assert!(kernel.ends_with(".f32)"), "types that no longer fit are passed over: {kernel}");
+}
+
+#[test]
 fn a_cubin_comes_only_where_it_can_run() {
     let source = source(STORE).define("VALUE", 1);
     let program = source.compile(Arch::new(9, 0)).unwrap();

@@ -16,17 +16,15 @@ pub(in crate::compile) struct Entry {
 impl Entry {
     /// `None` if a path is not Unicode.
     pub(super) fn encode(&self, key: u128) -> Option<Vec<u8>> {
-        let Compiled { name, ptx, cubin, log, lowered, c_types, templates } = &self.compiled;
+        let Compiled { name, ptx, cubin, log, lowered, templates } = &self.compiled;
         let mut out = Writer(Vec::new());
         for text in [name, ptx, log] {
             out.field(text.as_bytes());
         }
         out.field(cubin.as_deref().unwrap_or_default());
         out.number(self.nvcc.unwrap_or(0));
-        for pairs in [lowered, c_types] {
-            out.number(pairs.len() as u128);
-            pairs.iter().flat_map(|(a, b)| [a, b]).for_each(|text| out.field(text.as_bytes()));
-        }
+        out.number(lowered.len() as u128);
+        lowered.iter().flat_map(|(a, b)| [a, b]).for_each(|text| out.field(text.as_bytes()));
         out.number(templates.len() as u128);
         templates.iter().for_each(|name| out.field(name.as_bytes()));
         for (path, seen) in &self.dependencies.0 {
@@ -51,7 +49,7 @@ impl Entry {
         let (name, ptx, log) = (input.text()?, input.text()?, input.text()?);
         let cubin = Some(input.field()?.to_vec()).filter(|cubin| !cubin.is_empty());
         let nvcc = Some(input.number()?).filter(|&nvcc| nvcc != 0);
-        let (lowered, c_types) = (input.pairs()?, input.pairs()?);
+        let lowered = input.pairs()?;
         let templates = (0..input.number()?).map(|_| input.text()).collect::<Option<_>>()?;
         let mut dependencies = Dependencies::default();
         while !input.0.is_empty() {
@@ -59,7 +57,7 @@ impl Entry {
             let kind = if input.field()? == b"s" { Seen::Stamp } else { Seen::Content };
             dependencies.0.insert(path, kind(input.number()?));
         }
-        let compiled = Compiled { name, ptx, cubin, log, lowered, c_types, templates };
+        let compiled = Compiled { name, ptx, cubin, log, lowered, templates };
         Some(Self { compiled, dependencies, nvcc })
     }
 }

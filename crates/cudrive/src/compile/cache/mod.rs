@@ -20,7 +20,7 @@ pub(super) use entry::Entry;
 use crate::{Error, Result};
 
 /// Raise this when an entry's layout changes, or what we hand the compilers does.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const ENDING: &str = ".cudrive";
 const UNFINISHED: &str = ".cudrive-unfinished";
 /// Keeps the listing after each store short.
@@ -128,6 +128,10 @@ impl CompileCache {
     }
 
     pub(super) fn store(&self, key: u128, entry: &Entry) {
+        // nvcc reads headers for itself, so it may have seen an edit that came after our reading.
+        if entry.nvcc.is_some() && !entry.dependencies.are_unchanged() {
+            return;
+        }
         if let Some(bytes) = entry.encode(key).filter(|bytes| bytes.len() as u64 <= self.max_bytes)
         {
             self.write(key, &bytes).ok();
@@ -137,7 +141,9 @@ impl CompileCache {
 
     fn write(&self, key: u128, bytes: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.dir)?;
-        let mut file = tempfile::Builder::new().suffix(UNFINISHED).tempfile_in(&self.dir)?;
+        let mut file = super::keeping_random_state(|| {
+            tempfile::Builder::new().suffix(UNFINISHED).tempfile_in(&self.dir)
+        })?;
         // No sync is needed: the checksum exposes an entry that a crash has cut short.
         file.write_all(bytes)?;
         file.as_file().set_modified(SystemTime::now())?;

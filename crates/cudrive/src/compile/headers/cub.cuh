@@ -14,11 +14,11 @@
 #include <cub/block/block_scan.cuh>
 #include <cub/block/block_shuffle.cuh>
 #include <cub/block/block_store.cuh>
-#if CUB_VERSION >= 300000 // Earlier versions of this one need <ostream>.
+#if CUB_VERSION >= 300000 // Earlier versions of these need <ostream>.
 #include <cub/iterator/arg_index_input_iterator.cuh>
+#include <cub/iterator/cache_modified_output_iterator.cuh>
 #endif
 #include <cub/iterator/cache_modified_input_iterator.cuh>
-#include <cub/iterator/cache_modified_output_iterator.cuh>
 #include <cub/thread/thread_load.cuh>
 #include <cub/thread/thread_operators.cuh>
 #include <cub/thread/thread_reduce.cuh>

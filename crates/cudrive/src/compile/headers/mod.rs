@@ -4,13 +4,24 @@
 //! add only the types, constants and `std::` names. Where libcu++ defines the same name, the two
 //! definitions must mean the same, since a source may include both in either order.
 
+mod prelude;
+
+use std::path::PathBuf;
 use std::sync::LazyLock;
+
+pub(super) use prelude::Prelude;
 
 /// Each text, with all the names that it goes by.
 const HEADERS: &[(&[&str], &str)] = &[
+    (&["algorithm"], include_str!("algorithm.cuh")),
+    (&["array"], include_str!("array.cuh")),
     (&["assert.h", "cassert"], include_str!("assert.cuh")),
     (&["cub/cub.cuh"], include_str!("cub.cuh")),
     (&["float.h", "cfloat"], include_str!("float.cuh")),
+    (
+        &["cuda_profiler_api.h", "nvtx3/nvToolsExt.h", "nvtx3/nvtx3.hpp"],
+        include_str!("host_only.cuh"),
+    ),
     (&["limits.h", "climits"], include_str!("limits.cuh")),
     (&["math.h", "cmath"], include_str!("math.cuh")),
     (&["limits"], include_str!("numeric_limits.cuh")),
@@ -58,15 +69,22 @@ pub(super) fn for_device(cuda_h: &str) -> String {
     cuda_h.replace("#define CUDAAPI", "#define CUDAAPI __device__ //")
 }
 
-/// `log` without the warnings that libcu++, or the user, spells one of our macros differently.
-pub(super) fn without_clashes(log: &str) -> String {
-    let is_clash = |message: &str| {
-        let first = message.lines().next().unwrap_or_default();
+/// `log` without the warnings that the user can do nothing about: that libcu++, or the user, spells
+/// one of our macros differently, or that a header in `toolkit_dirs` uses what it has deprecated.
+pub(super) fn without_noise(log: &str, toolkit_dirs: &[PathBuf]) -> String {
+    let is_noise = |message: &str| {
+        let mut lines = message.lines();
+        let [first, second] = [(); 2].map(|()| lines.next().unwrap_or_default());
         let names = |name| {
-            first.starts_with(&format!("{name}(")) || first.ends_with(&format!(" of {name})"))
+            // NVRTC 12.0 gives the earlier definition a line of its own.
+            [first, second].iter().any(|line| line.starts_with(&format!("{name}(")))
+                || first.ends_with(&format!(" of {name})"))
         };
-        first.contains("warning #47-D") && all().any(|(name, _)| names(name))
+        let in_toolkit =
+            || toolkit_dirs.iter().any(|dir| first.starts_with(&*dir.to_string_lossy()));
+        (first.contains("warning #47-D") && all().map(|it| it.0).chain([prelude::NAME]).any(names))
+            || (first.contains("warning #1444-D") && in_toolkit())
     };
     let messages = log.split_inclusive("\n\n");
-    messages.filter(|message| !is_clash(message) && !message.starts_with("Remark:")).collect()
+    messages.filter(|message| !is_noise(message) && !message.starts_with("Remark:")).collect()
 }

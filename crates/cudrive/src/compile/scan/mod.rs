@@ -57,6 +57,9 @@ pub(super) struct Scan {
     /// It includes something that only a preprocessor could name.
     pub computed_include: bool,
     pub reads_clock: bool,
+    /// The names that `#if` and its kin ask about.
+    pub tested_macros: Vec<String>,
+    pub defined_macros: Vec<String>,
     /// The most tokens that the compiler may have to recurse over.
     pub longest_chain: usize,
     /// Kernels inside namespaces: the name, and the `a::b::` before it.
@@ -102,11 +105,17 @@ impl Scan {
 
     /// Reads the rest of a `#` line, and returns the directive's name.
     fn directive<'a>(&mut self, tokens: &mut Tokens<'a>) -> Result<&'a str, Excess> {
-        let (mut name, mut nesting) = ("", Nesting::in_list());
+        let (mut name, mut nesting, mut words) = ("", Nesting::in_list(), 0);
         while let Some((offset, token)) = tokens.next().filter(|(_, t)| *t != Token::Newline) {
             nesting.step(token).map_err(|what| Excess { offset, what })?;
             let Token::Word(word) = token else { continue };
             self.reads_clock |= CLOCKS.contains(&word);
+            match name {
+                "if" | "elif" | "ifdef" | "ifndef" => self.tested_macros.push(word.into()),
+                "define" if words == 1 => self.defined_macros.push(word.into()),
+                _ => {}
+            }
+            words += 1;
             if name.is_empty() {
                 name = word;
                 match name {
@@ -114,6 +123,8 @@ impl Scan {
                     "include_next" | "embed" | "import" => self.computed_include = true,
                     _ => {}
                 }
+            } else if word == "__has_include_next" {
+                self.computed_include = true;
             } else if word == "__has_include" {
                 // Without a bracket, this only asks whether the operator exists.
                 let mut ahead = tokens.clone();

@@ -12,7 +12,7 @@ use object::read::elf::{SectionHeader, Sym};
 use self::attributes::Attributes;
 use self::layout::{Elf, Section};
 use super::info::Figures;
-use super::{Contents, KernelInfo, invalid};
+use super::{Contents, KernelInfo, invalid, signatures};
 use crate::{Arch, Result};
 
 /// The symbol type of a variable before linking.
@@ -31,9 +31,14 @@ pub(super) fn read(name: &str, bytes: &[u8]) -> Result<Contents> {
         return Err(invalid(format!("{name} is an ELF file for the host, not a cubin"))
             .note("`nvcc -cubin` and `nvcc -fatbin` write device code alone"));
     }
-    Elf::check(bytes)
-        .and_then(|elf| describe(&elf))
-        .map_err(|damage| invalid(format!("{name} is a truncated or damaged cubin: {damage}")))
+    let damaged = |damage| invalid(format!("{name} is a truncated or damaged cubin: {damage}"));
+    let (code, comments) = signatures::split_cubin(bytes);
+    if !comments.is_empty() && !comments.ends_with('\n') {
+        return Err(damaged("its list of parameter types is cut short".into()));
+    }
+    let mut contents = Elf::check(code).and_then(|elf| describe(&elf)).map_err(damaged)?;
+    signatures::adopt(comments, &mut contents);
+    Ok(contents)
 }
 
 fn describe(elf: &Elf<'_>) -> Result<Contents, Damage> {

@@ -1,17 +1,23 @@
-//! Reads the compilers' logs, to decide what to try next and to word the error.
+//! Words the error for a source that did not compile.
 
-use std::collections::HashSet;
+mod fallback;
+pub(super) mod log;
+mod missing;
 
+pub(super) use self::fallback::Obstacle;
+use self::log::errors;
+pub(super) use self::missing::system_dirs;
 use super::Source;
 use super::pipeline::Job;
 use super::scan::{is_cublas, stray};
-use crate::{Error, ErrorKind, Result, toolkit};
+use crate::{Error, ErrorKind, Result};
 
 const SHOWN_LINES: usize = 24;
 const SHOWN_COLUMNS: usize = 400;
 
-/// The error for a source that a compiler has refused with `log`.
-pub(super) fn refusal(job: &Job<'_>, log: String) -> Error {
+/// The error for a source that a compiler of CUDA `release` has refused with `log`.
+pub(super) fn refusal(job: &Job<'_>, release: u32, log: String) -> Error {
+    let log = with_source_lines(job, &log);
     let message = format!("{} did not compile", job.source.name);
     let mut error = Error::new(ErrorKind::Compile, message);
     error = match stray_character(job, &log) {
@@ -22,15 +28,33 @@ pub(super) fn refusal(job: &Job<'_>, log: String) -> Error {
     if let Some(header) = forgotten_header(job) {
         error = error.note(format!("it may need `#include <{header}>`"));
     }
-    if let Some(header) = missing_header(&log) {
-        error = match toolkit::include_dirs() {
-            Err(missing) => error.note(format!("if `{header}` is one of CUDA's: {missing}")),
-            Ok(_) => {
-                error.note(format!("if `{header}` is yours, add its folder to the include path"))
-            }
-        };
+    if let Some(header) = log::missing_header(&log) {
+        error = error.note(missing::advice(header, release));
     }
     error.with_log(log)
+}
+
+/// The error for an option that `compiler` has refused with `log`.
+pub(super) fn refused_option(compiler: &str, log: String) -> Error {
+    let message = format!("{compiler} refused an option");
+    Error::new(ErrorKind::InvalidInput, message).note(&log).with_log(log)
+}
+
+/// `log` with the user's line below each error that lacks it, as those of NVRTC 12.0 do.
+fn with_source_lines(job: &Job<'_>, log: &str) -> String {
+    let mut lines = log.lines().peekable();
+    let mut whole = String::with_capacity(log.len());
+    while let Some(line) = lines.next() {
+        whole.extend([line, "\n"]);
+        if lines.peek().is_none_or(|next| next.is_empty())
+            && let Some((name, number)) = log::place(line)
+            && let Some(file) = job.unit.files.iter().find(|file| file.name == name)
+            && let Some(text) = number.checked_sub(1).and_then(|index| file.text.lines().nth(index))
+        {
+            whole.extend(["  ", &shortened(text), "\n"]);
+        }
+    }
+    whole
 }
 
 /// One of cudrive's own headers, if the source names what is in it and does not include it.
@@ -51,12 +75,7 @@ fn forgotten_header(job: &Job<'_>) -> Option<&'static str> {
 
 /// Names the first character of no use to C++ that stands on a line with an error.
 fn stray_character(job: &Job<'_>, log: &str) -> Option<String> {
-    let places: HashSet<(&str, usize)> = errors(log)
-        .filter_map(|line| {
-            let (name, number) = line.split_once("): error")?.0.rsplit_once('(')?;
-            Some((name, number.parse().ok()?))
-        })
-        .collect();
+    let places = log::places(log);
     job.unit.files.iter().find_map(|file| {
         let (line, found) = stray::characters(&file.text)
             .find(|&(line, _)| places.contains(&(file.name.as_str(), line)))?;
@@ -90,7 +109,8 @@ fn excerpt(log: &str, limit: usize) -> String {
         }
         keep && !line.trim().is_empty() && *line != "Compilation terminated."
     });
-    let mut shown: Vec<_> = lines.by_ref().take(limit).map(shortened).collect();
+    let mut shown: Vec<_> =
+        lines.by_ref().take(limit).map(log::without_hint).map(shortened).collect();
     let more = lines.count();
     let plural = if more == 1 { "" } else { "s" };
     shown.extend((more > 0).then(|| format!("and {more} more line{plural}")));
@@ -106,60 +126,6 @@ fn shortened(line: &str) -> String {
 
 pub(super) fn line_number(text: &str, offset: usize) -> usize {
     text[..offset].matches('\n').count() + 1
-}
-
-/// The lines of `log` that report an error, as opposed to quoting the source.
-fn errors(log: &str) -> impl Iterator<Item = &str> {
-    let is_error = |line: &&str| line.contains("error") || line.contains("fatal");
-    log.lines().filter(|line| !line.starts_with(char::is_whitespace)).filter(is_error)
-}
-
-fn missing_header(log: &str) -> Option<&str> {
-    errors(log).find_map(|line| line.split_once(" open source file \"")?.1.split('"').next())
-}
-
-/// Why nvcc may do better than NVRTC did, worded to follow the source's name.
-pub(super) fn reason_for_nvcc(log: &str) -> Option<String> {
-    if errors(log).any(|line| line.contains("JIT mode")) {
-        return Some("has host code".into());
-    }
-    let header = missing_header(log)?;
-    // A header in quotes is the user's own, and no other compiler would find it.
-    log.contains(&format!("<{header}>"))
-        .then(|| format!("includes <{header}>, a header that NVRTC lacks"))
-}
-
-/// The error for a source that only nvcc could compile, when there is none.
-pub(super) fn needs_nvcc(job: &Job<'_>, cause: &str, refusal: &Error, missing: &Error) -> Error {
-    let log = refusal.log().unwrap_or_default();
-    if missing_header(log).is_some() && job.toolkit_dirs.is_empty() {
-        return refusal.clone();
-    }
-    let advice = match missing_header(log) {
-        Some(_) => "add its folder to the include path; or, if it is for host code, install nvcc",
-        None => "mark that code `__device__` or remove it; or install nvcc, which skips host code",
-    };
-    Error::new(
-        ErrorKind::NotInstalled,
-        format!("{} {cause}, and there is no nvcc", job.source.name),
-    )
-    .note(excerpt(log, 3))
-    .note(advice)
-    .note(missing.to_string())
-    .with_log(log)
-}
-
-/// Whether the compile failed for want of `-rdc=true`.
-pub(super) fn needs_linking(log: &str) -> bool {
-    const SIGNS: [&str; 3] = [
-        "device-side kernel launch",
-        "requires separate compilation",
-        "Unresolved extern function",
-    ];
-    // NVRTC declares the device runtime's functions only for relocatable code.
-    let lacks_runtime =
-        |line: &str| line.contains("identifier \"cuda") && line.contains("undefined");
-    errors(log).any(|line| lacks_runtime(line) || SIGNS.iter().any(|sign| line.contains(sign)))
 }
 
 /// Adds the lines of `ptx` that the assembler's log complains of.

@@ -1,0 +1,106 @@
+//! Why NVRTC gave up on a source, and the one error to show if nvcc is missing or fails too.
+
+use super::{excerpt, log, missing};
+use crate::compile::pipeline::Job;
+use crate::toolkit::components::Component;
+use crate::{Error, ErrorKind};
+
+/// What stopped NVRTC, and may not stop nvcc.
+pub(in crate::compile) enum Obstacle {
+    NoNvrtc,
+    Option,
+    HostCode,
+    MissingHeader(String),
+    /// Most likely a plain mistake, but it may be something that only nvcc has.
+    Other,
+}
+
+impl Obstacle {
+    /// `None` if nvcc could do no better.
+    pub fn of(refusal: &Error) -> Option<Self> {
+        let Some(log) = refusal.log() else {
+            return (refusal.kind() == ErrorKind::Unsupported).then_some(Self::Other);
+        };
+        Some(match log::missing_header(log) {
+            _ if refusal.kind() == ErrorKind::InvalidInput => Self::Option,
+            _ if log::host_code(log).is_some() => Self::HostCode,
+            Some(header) => Self::MissingHeader(header.into()),
+            // The two compilers share their assembler.
+            None if log.lines().any(|line| line.starts_with("ptxas")) => return None,
+            None => Self::Other,
+        })
+    }
+
+    /// The error to show of NVRTC's `refusal` and the `failure` of the nvcc at `path`.
+    pub fn after_nvcc(&self, refusal: Error, failure: Error, path: &str) -> Error {
+        let [first, second] = [&refusal, &failure].map(|error| error.log().unwrap_or_default());
+        let why = match self {
+            Self::NoNvrtc => "NVRTC was not found".into(),
+            Self::HostCode => "it has host code".into(),
+            Self::Option if second.contains("Unknown option") => return failure,
+            Self::Option => "NVRTC refused an option".into(),
+            Self::MissingHeader(header) => {
+                let may_find = missing::is_of_host(header) || failure.kind() == ErrorKind::Compile;
+                if !may_find || log::missing_header(second) == Some(header) {
+                    return refusal;
+                }
+                format!("it includes `{header}`, a header that NVRTC lacks")
+            }
+            Self::Other => {
+                // Unless nvcc accepts a line that NVRTC refused, it has nothing to add.
+                let [ours, theirs] = [first, second].map(log::places);
+                if theirs.is_empty() || (!ours.is_empty() && ours.is_subset(&theirs)) {
+                    return refusal;
+                }
+                "NVRTC could not compile it".into()
+            }
+        };
+        failure.note(format!("this went to {path}, because {why}"))
+    }
+
+    /// The error for NVRTC's `refusal` when the search for nvcc has ended in `no_nvcc`.
+    pub fn without_nvcc(&self, job: &Job<'_>, refusal: Error, no_nvcc: &Error) -> Error {
+        let log = refusal.log().unwrap_or_default();
+        let uses_thrust = job.unit.foreign_includes().any(|name| name.starts_with("thrust/"));
+        let (cause, advice) = match self {
+            Self::NoNvrtc | Self::Other => return refusal,
+            Self::Option if log.contains("unrecognized option") => {
+                return refusal.note(format!("if that option is one of nvcc's: {no_nvcc}"));
+            }
+            Self::Option => return refusal,
+            Self::MissingHeader(header) => match Component::with_header(header) {
+                // Each library but cuRAND has only host functions.
+                Some(component) if component.name != "headers" => {
+                    return refusal
+                        .note(format!("it has host code, so it needs nvcc too: {no_nvcc}"));
+                }
+                _ if !missing::is_of_host(header) => return refusal,
+                _ if uses_thrust => ("uses Thrust: Thrust needs nvcc".into(), ""),
+                _ => (format!("includes `{header}`, which needs nvcc"), ""),
+            },
+            Self::HostCode => match toolkit_header(job, log) {
+                Some(_) if uses_thrust => ("uses Thrust: Thrust needs nvcc".into(), ""),
+                Some(header) => (format!("includes `{header}`, whose host code needs nvcc"), ""),
+                None => (
+                    "has host code".into(),
+                    "mark that code `__device__` or remove it; or install nvcc, which skips it",
+                ),
+            },
+        };
+        let message = format!("{} {cause}, and there is no nvcc", job.source.name);
+        // Only a line of the user's is worth showing.
+        let place = if advice.is_empty() { String::new() } else { excerpt(log, 3) };
+        Error::new(ErrorKind::NotInstalled, message)
+            .note(place)
+            .note(advice)
+            .note(no_nvcc.to_string())
+            .with_log(log)
+    }
+}
+
+/// The header of NVIDIA's in which NVRTC first met host code, if it was not in the user's files.
+fn toolkit_header<'a>(job: &Job<'_>, log: &'a str) -> Option<&'a str> {
+    let (file, _) = log::place(log::host_code(log)?)?;
+    let tails = job.toolkit_dirs.iter().filter_map(|dir| file.strip_prefix(dir.to_str()?));
+    tails.map(|tail| tail.trim_start_matches(['/', '\\'])).min_by_key(|tail| tail.len())
+}
