@@ -65,7 +65,7 @@ pub fn main() -> Result<()> {
         "for kernels that launch kernels on a GPU",
         toolkit::device_runtime().map(shown),
     );
-    report.add("nvcc", "for files with host code", toolkit::nvcc().map(shown));
+    report.add("nvcc", "for files with host code, and for Thrust", toolkit::nvcc().map(shown));
     report.add("cuBLAS", "for linear algebra on a GPU", toolkit::cublas().map(shown));
     report.add("cuSOLVER", "for factorisations on a GPU", toolkit::cusolver().map(shown));
     report.rows.push(("cache", cache()));

@@ -1,11 +1,11 @@
 //! The FILE that commands take: PTX, a cubin, a fatbin, or CUDA C++ to compile.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use clap::{Args, ValueHint};
 use cudrive::{Arch, Device, KernelInfo, Program, Source, toolkit};
 
+use crate::assemble::has_machine_code;
 use crate::failure::Result;
 
 #[derive(Args)]
@@ -26,7 +26,7 @@ pub struct CompileOptions {
     /// Limit the registers per thread
     #[arg(long, value_name = "N")]
     max_registers: Option<u32>,
-    /// Pass an option to the compiler, such as -X --std=c++20
+    /// Pass an option to the compiler. nvcc's usual ones, such as -O3 and -std=c++20, need no -X
     #[arg(
         short = 'X',
         long = "compiler-option",
@@ -51,8 +51,17 @@ impl Input {
         if !["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp"].iter().any(|it| extension == *it) {
             match Program::from_file(path) {
                 Ok(program) => {
+                    let name = path.display();
                     if !options.defines.is_empty() || !options.include_dirs.is_empty() {
-                        say!("warning: -D and -I do nothing, since {} is compiled", path.display());
+                        say!("warning: -D and -I do nothing, since {name} is compiled");
+                    }
+                    if options.fast_math
+                        || options.max_registers.is_some()
+                        || !options.options.is_empty()
+                    {
+                        say!(
+                            "warning: the compiler's options do nothing, since {name} is compiled"
+                        );
                     }
                     return Ok(Self::Compiled(program));
                 }
@@ -146,21 +155,6 @@ pub fn choose_kernel<'a>(program: &'a Program, name: Option<&str>) -> Result<&'a
 pub const TEMPLATE_ADVICE: &str =
     "a template becomes a kernel once it is named with its arguments, as in 'scale<float>'";
 
-/// PTX has no register counts, so this makes machine code of it, if NVIDIA's assembler is at hand.
-pub fn assemble(program: &Program, arch: Arch) -> Option<Program> {
-    if has_machine_code(program) {
-        return None;
-    }
-    let ptxas =
-        toolkit::nvcc().ok()?.with_file_name(format!("ptxas{}", std::env::consts::EXE_SUFFIX));
-    let scratch = tempfile::tempdir().ok()?;
-    std::fs::write(scratch.path().join("in.ptx"), program.ptx()?).ok()?;
-    let mut command = Command::new(ptxas);
-    command.current_dir(&scratch).args([&format!("-arch={arch}"), "in.ptx", "-o", "out.cubin"]);
-    command.output().ok().filter(|output| output.status.success())?;
-    Program::from_file(scratch.path().join("out.cubin")).ok()
-}
-
 /// The architecture that the figures of a compiled `program` are given for: a cubin's own, or else
 /// `chosen`, or else the default if the PTX can run there.
 pub fn arch_of(program: &Program, chosen: Option<Arch>) -> Result<Arch> {
@@ -177,8 +171,4 @@ pub fn arch_of(program: &Program, chosen: Option<Arch>) -> Result<Arch> {
         (Some(own), None) if has_figures => Ok(own),
         (own, None) => Ok(own.into_iter().fold(arch_or_default(None)?, Arch::max)),
     }
-}
-
-fn has_machine_code(program: &Program) -> bool {
-    program.kernels().iter().any(|kernel| kernel.registers().is_some())
 }

@@ -6,6 +6,7 @@ use clap::{Args, ValueHint};
 use cudrive::{Arch, KernelInfo, ParameterInfo, ParameterKind, Program};
 use serde_json::{Value, json};
 
+use crate::assemble::assemble;
 use crate::console;
 use crate::failure::Result;
 use crate::input::{self, CompileOptions, Input};
@@ -34,7 +35,7 @@ pub fn main(options: &Options) -> Result<()> {
     let name = options.kernel.as_deref();
     let input = Input::read(&options.file, name, &options.compile)?;
     let program = input.program(|| input::arch_or_default(options.arch))?;
-    let assembled = input::assemble(&program, input::arch_of(&program, options.arch)?);
+    let assembled = assemble(&program, input::arch_of(&program, options.arch)?)?;
     let chosen = match name {
         Some(_) => std::slice::from_ref(input::choose_kernel(&program, name)?),
         None => program.kernels(),
@@ -44,7 +45,10 @@ pub fn main(options: &Options) -> Result<()> {
         chosen.iter().map(|it| (it, machine.kernel(it.symbol()).unwrap_or(it))).collect();
     match options.json {
         true => console::print_json(&to_json(&program, machine.arch(), &kernels)),
-        false => console::print(&to_text(&program, machine.arch(), &kernels)),
+        false => {
+            let obstacle = assembled.as_ref().err().map_or("the file does not state them", |it| it);
+            console::print(&to_text(&program, machine.arch(), &kernels, obstacle))
+        }
     }
 }
 
@@ -91,7 +95,13 @@ fn parameter(it: &ParameterInfo) -> Value {
     json!({ "type": it.to_string(), "kind": kind, "size": it.size(), "align": it.align(), "offset": it.offset() })
 }
 
-fn to_text(program: &Program, machine: Option<Arch>, kernels: &[Views<'_>]) -> String {
+/// `obstacle` says why a kernel's registers are unknown.
+fn to_text(
+    program: &Program,
+    machine: Option<Arch>,
+    kernels: &[Views<'_>],
+    obstacle: &str,
+) -> String {
     let facts = [
         Some(console::count(program.kernels().len(), "kernel")),
         program.arch().map(|arch| arch.to_string()),
@@ -105,7 +115,7 @@ fn to_text(program: &Program, machine: Option<Arch>, kernels: &[Views<'_>]) -> S
     for (kernel, built) in kernels {
         let registers = match built.registers().zip(machine) {
             Some((count, arch)) => format!("{count} on {arch}"),
-            None => "unknown: that takes machine code, which `cudrive setup nvcc` can make".into(),
+            None => format!("unknown: {obstacle}"),
         };
         let sizes: Vec<_> = kernel.parameters().iter().map(|it| it.size().to_string()).collect();
         let bytes = |bytes: usize| console::count(bytes, "byte");

@@ -8,11 +8,13 @@ mod console;
 mod failure;
 
 mod array;
+mod assemble;
 mod compile;
 mod devices;
 mod doctor;
 mod input;
 mod inspect;
+mod nvcc_options;
 mod occupancy;
 mod output;
 mod run;
@@ -53,7 +55,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse_from(run::shield_negative_numbers(std::env::args_os())).command {
+    let words = nvcc_options::mark(&Cli::command(), std::env::args_os());
+    let result = match Cli::parse_from(run::shield_negative_numbers(words.into_iter())).command {
         Command::Run(options) => run::main(&options),
         Command::Compile(options) => compile::main(&options),
         Command::Inspect(options) => inspect::main(&options),

@@ -7,6 +7,7 @@ use cudrive::occupancy::{Calculator, Occupancy};
 use cudrive::{Arch, Device, KernelInfo};
 use serde_json::{Value, json};
 
+use crate::assemble::assemble;
 use crate::console;
 use crate::failure::Result;
 use crate::input::{self, CompileOptions, Input};
@@ -90,12 +91,16 @@ impl Subject {
             Input::read(file, name, &options.compile)?.program(|| input::arch_or_default(arch))?;
         let arch = input::arch_of(&program, arch)?;
         let declared = input::choose_kernel(&program, name)?;
-        let assembled = input::assemble(&program, arch);
+        let assembled = assemble(&program, arch)?;
         let kernel =
             assembled.iter().find_map(|it| it.kernel(declared.symbol()).ok()).unwrap_or(declared);
         let registers = options.registers.or(kernel.registers()).ok_or_else(|| {
-            failure!("the registers of `{}` on {arch} are unknown: PTX does not state them", kernel.name())
-                .note("give --registers, or a cubin or the CUDA C++; `cudrive setup nvcc` brings an assembler")
+            failure!(
+                "the registers of `{}` on {arch} are unknown: PTX does not state them",
+                kernel.name()
+            )
+            .note(assembled.as_ref().err().map_or("", |obstacle| obstacle))
+            .note("give --registers, or a cubin or the CUDA C++")
         })?;
         let static_shared = kernel.static_shared_bytes().unwrap_or(0);
         Ok(Self {

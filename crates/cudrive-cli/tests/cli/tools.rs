@@ -7,7 +7,9 @@ pub fn all() -> Vec<cudrive_testkit::Case> {
         each: devices_and_doctor_list_the_device, occupancy_of_a_kernel_matches_its_figures;
         host: compile_writes_what_the_name_says, processes_share_the_cache, inspect_shows_resources,
             occupancy_from_figures, missing_tools_are_explained, completions_know_the_options,
-            compile_says_what_it_did_not_do, an_old_architecture_gets_the_next_step;
+            compile_says_what_it_did_not_do, an_old_architecture_gets_the_next_step,
+            nvcc_options_stand_among_ours, shipped_code_keeps_its_types, inspect_shows_what_ptxas_thinks,
+            only_nvcc_is_advised_for_what_needs_it;
     }
 }
 
@@ -85,6 +87,60 @@ fn an_old_architecture_gets_the_next_step() -> Outcome {
         fs::create_dir_all(shell.at("home/cu12/nvrtc/nvidia/cuda_nvrtc").join(folder))?;
     }
     shell.refuses(line, &["it is installed, so set CUDRIVE_NVRTC=", "cuda_nvrtc"]);
+    Ok(())
+}
+
+fn nvcc_options_stand_among_ours() -> Outcome {
+    let shell = Shell::new();
+    shell.write("t.cu", "__global__ void k(long* x, int n) { *x = __cplusplus * N + n; }");
+    let line = "run t.cu -O3 -std c++20 -Xcompiler -DN=2 -X -lineinfo --shared 16 -lm out:i64:1 -4";
+    assert_eq!(shell.values(line), json!([404_000]));
+    let line = "compile t.cu -DN=1 -gencode arch=compute_86,code=sm_86 --use_fast_math -o -";
+    assert_has(&shell.ok(line).out, &[".target sm_86"]);
+    Ok(())
+}
+
+fn shipped_code_keeps_its_types() -> Outcome {
+    let shell = Shell::new();
+    shell.write("t.cu", "extern \"C\" __global__ void k(float* x) { *x = 1; }");
+    for file in ["t.ptx", "t.cubin"] {
+        shell.ok(&format!("compile t.cu -o {file}"));
+        let kernel = &shell.json(&format!("inspect {file}"))["kernels"][0];
+        assert_eq!(kernel["signature"], "k(float*)");
+        assert!(kernel["registers"].is_u64(), "ptxas takes the PTX");
+    }
+    shell.refuses("run t.ptx out:f64:1", &["float*", "f64"]);
+    Ok(())
+}
+
+fn inspect_shows_what_ptxas_thinks() -> Outcome {
+    let shell = Shell::new();
+    let write = |start: &str, body: &str| {
+        let text =
+            format!("{start}\n.address_size 64\n.extern .func f();\n.entry k() {{\n{body}\n}}");
+        shell.write("t.ptx", text);
+    };
+    write(".version 8.0\n.target sm_80", ".reg .b32 a; .reg .b64 b; add.u32 a, a, b;");
+    for command in ["inspect t.ptx", "occupancy t.ptx"] {
+        shell.refuses(command, &["line 6", "add.u32 a, a, b;"]);
+    }
+    write(".version 8.0\n.target sm_90a", "call f; // \u{e9}");
+    assert!(shell.json("inspect t.ptx")["kernels"][0]["registers"].is_u64());
+    write(".version 9.99\n.target sm_80", "");
+    let report = shell.ok("inspect t.ptx").out;
+    assert!(report.contains("Unsupported .version") && !report.contains("setup"), "{report}");
+    Ok(())
+}
+
+fn only_nvcc_is_advised_for_what_needs_it() -> Outcome {
+    let shell = Shell::new().with("CUDRIVE_NVCC", "gone");
+    for (header, part) in [("thrust/count.h", "Thrust needs nvcc"), ("vector", "needs nvcc")] {
+        shell.write("t.cu", format!("#include <{header}>"));
+        let error = shell.exits(2, "inspect t.cu", &[part, "CUDRIVE_NVCC"]).err;
+        assert!(!error.contains("include path") && !error.contains("__device__"), "{error}");
+    }
+    shell.write("t.cu", "#include <helper.h>");
+    assert!(!shell.exits(2, "inspect t.cu", &["include path"]).err.contains("nvcc"));
     Ok(())
 }
 
