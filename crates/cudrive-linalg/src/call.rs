@@ -31,7 +31,7 @@ impl Kind {
 }
 
 /// `len` elements, `step` apart. Neither is 0.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Vector {
     pub address: u64,
     pub len: usize,
@@ -39,7 +39,7 @@ pub struct Vector {
 }
 
 /// Columns that start `pitch` elements apart, which is at least `rows` and at least 1.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Matrix {
     pub address: u64,
     pub rows: usize,
@@ -55,7 +55,7 @@ pub enum Op {
     Adjoint = 2,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operand {
     pub stored: Matrix,
     pub op: Op,
@@ -68,7 +68,7 @@ impl Operand {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Triangular {
     pub a: Operand,
     /// Of the matrix as it is stored.
@@ -77,14 +77,14 @@ pub struct Triangular {
 }
 
 /// Both factors of a call are in the same place.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Factor {
     /// The value's bytes, and then zeros.
     Host([u64; 2]),
     Device(u64),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Batch {
     pub count: usize,
     /// How many elements apart the matrices of A, B and C lie.
@@ -93,7 +93,7 @@ pub struct Batch {
 
 /// No output is empty, and none shares an element with an input. `result`, `pivots` and `info` are
 /// addresses.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routine {
     Axpy {
         alpha: Factor,
@@ -186,6 +186,12 @@ pub struct Call {
     pub routine: Routine,
     /// This is [`run`](crate::run). Through a pointer, it is linked only into programs that make a call.
     pub on_host: unsafe fn(&Self, usize),
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, self.routine) == (other.kind, other.routine)
+    }
 }
 
 impl Call {

@@ -1,5 +1,7 @@
 //! Writing results to arrays, and the kernel that writes an elementwise one.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 
 use super::cache::{Shape, Template};
@@ -75,7 +77,10 @@ impl<T: Element> Producer<T> for Expr<'_, T> {
     fn can_write(&self, target: &ArrayView<'_, T>, _: &Sizes) -> bool {
         self.dag.overlapping(target.region).all(|leaf| {
             (leaf.layout, leaf.dtype) == (target.layout, T::DTYPE)
-                && leaf.memory.is_some_and(|it| it.address() == target.region.address())
+                && leaf.memory.is_some_and(|it| {
+                    it.address() == target.region.address()
+                        && Arc::ptr_eq(it.allocation, target.region.allocation)
+                })
         })
     }
 

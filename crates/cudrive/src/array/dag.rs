@@ -10,6 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::custom::Snippet;
+use super::draw::Draw;
 use super::element::Dtype;
 use super::layout::{Layout, MAX_AXES, Sizes};
 use super::op::Op;
@@ -29,7 +30,7 @@ const MAX_INPUTS: usize = 8;
 pub(super) struct Node {
     pub op: Op,
     pub dtype: Dtype,
-    /// Which leaf, scalar or snippet it names, if any.
+    /// Which leaf, scalar, draw or snippet it names, if any.
     pub index: u16,
     arity: u8,
     inputs: [u16; MAX_INPUTS],
@@ -49,6 +50,7 @@ pub(super) struct Dag<'a> {
     /// A `SmallVec` would make expressions invariant in their lifetime.
     pub leaves: Vec<Leaf<'a>>,
     pub scalars: Vec<Scalar>,
+    pub draws: Vec<Arc<Draw>>,
     pub snippets: Vec<Arc<Snippet>>,
     /// The positions of the nodes that the next step takes. Between steps, that of the result.
     pending: SmallVec<[u16; MAX_INPUTS]>,
@@ -90,6 +92,14 @@ impl<'a> Dag<'a> {
         self.push_node(Op::Scalar, scalar.dtype, index, 0);
     }
 
+    pub fn push_draw(&mut self, draw: Result<Draw>) {
+        match draw {
+            Ok(draw) => self.draws.push(draw.into()),
+            Err(error) => _ = self.mistake.get_or_insert(error),
+        }
+        self.push_node(Op::Draw, Dtype::U64, self.draws.len().saturating_sub(1) as u16, 0);
+    }
+
     pub fn push_call(&mut self, snippet: &Arc<Snippet>) {
         let index = self.intern_snippet(snippet);
         self.push_node(Op::Call, snippet.result, index, snippet.parameters.len());
@@ -119,6 +129,7 @@ impl<'a> Dag<'a> {
                     Op::Scalar => {
                         intern(&mut self.scalars, other.scalars[index], Scalar::is_same_as)
                     }
+                    Op::Draw => intern(&mut self.draws, other.draws[index].clone(), Arc::ptr_eq),
                     Op::Call => self.intern_snippet(&other.snippets[index]),
                     _ => 0,
                 };
@@ -182,7 +193,7 @@ impl<'a> Dag<'a> {
         let limits = [
             (self.leaves.len(), MAX_LEAVES, "arrays", "each `iota` and random draw counts as one"),
             (
-                self.scalars.len(),
+                self.scalars.len() + self.draws.len(),
                 MAX_SCALARS,
                 "scalars",
                 "an `Expr::new(value)` that is reused counts once",

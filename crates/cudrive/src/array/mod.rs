@@ -28,6 +28,7 @@ mod assign;
 mod cache;
 mod custom;
 mod dag;
+mod draw;
 mod element;
 mod expr;
 mod fold;

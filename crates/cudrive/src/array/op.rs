@@ -4,11 +4,12 @@ macro_rules! ops {
     ($($arity:literal $is_typed:literal: $($variant:ident $name:literal)*;)*) => {
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub(super) enum Op {
-            /// The leaf, the scalar or the snippet of the node's index.
+            /// The leaf, the scalar, the draw or the snippet of the node's index.
             Array,
             Vector,
             Counter,
             Scalar,
+            Draw,
             Call,
             $($($variant,)*)*
         }

@@ -23,6 +23,8 @@ pub(super) struct Plan<'a> {
     pub dag: &'a Dag<'a>,
     /// All the operands broadcast to it.
     pub shape: Sizes,
+    /// For each of the expression's draws, what the kernel takes if it cannot take that.
+    stand_ins: Vec<Option<[u64; 2]>>,
 }
 
 /// An [`ArrayView`] that is written, without its Rust type.
@@ -49,7 +51,11 @@ impl<'a> Plan<'a> {
     pub fn new(stream: &'a Stream, dag: &'a Dag<'a>, shape: Sizes) -> Result<Self> {
         let mut regions = dag.leaves.iter().filter_map(|leaf| leaf.memory);
         regions.try_for_each(|region| region.require_reachable_from(stream.context()))?;
-        Ok(Self { stream, dag, shape })
+        let mut stand_ins = Vec::new();
+        for draw in &dag.draws {
+            stand_ins.push(draw.stand_in(stream)?);
+        }
+        Ok(Self { stream, dag, shape, stand_ins })
     }
 
     /// `dtype` is the type of the expression's elements.
@@ -175,18 +181,24 @@ impl<'a> Arguments<'a> {
         grid: Grid,
         layout: &'a impl AsRef<[u8]>,
     ) -> Result<()> {
-        let Plan { stream, dag, .. } = self.plan;
-        self.bytes(layout.as_ref());
-        for leaf in &dag.leaves {
-            leaf.memory.map(|region| self.buffer(region, leaf.dtype, false));
-        }
-        self.list
-            .extend(dag.scalars.iter().map(|it| RawArg::of_parameter(it.bytes(), it.parameter)));
+        let Plan { stream, dag, stand_ins, .. } = self.plan;
+        let list = &mut self.list;
+        let read = |region, dtype: Dtype| {
+            RawArg::of_buffer(BufferArg { region, element: dtype.stored(), writes: false })
+        };
+        list.push(RawArg::of_bytes(layout.as_ref()));
+        list.extend(dag.leaves.iter().filter_map(|leaf| Some(read(leaf.memory?, leaf.dtype))));
+        list.extend(dag.scalars.iter().map(|it| RawArg::of_parameter(it.bytes(), it.parameter)));
+        list.extend(dag.draws.iter().zip(stand_ins).map(|(draw, stand_in)| match stand_in {
+            Some(number) => RawArg::of_bytes(bytemuck::bytes_of(number)),
+            None => draw.as_arg(),
+        }));
         for length in dag.leaves.iter().filter_map(|leaf| leaf.length.as_ref()) {
-            self.buffer(length.word, Dtype::U64, false).bytes(bytemuck::bytes_of(&length.capacity));
+            list.push(read(length.word, Dtype::U64));
+            list.push(RawArg::of_bytes(bytemuck::bytes_of(&length.capacity)));
         }
         // SAFETY: the caller's promise, and whoever made a snippet vouched for that.
-        unsafe { stream.launch_raw(kernel, &grid, &self.list) }?;
+        unsafe { stream.launch_raw(kernel, &grid, list) }?;
         self.may_fail.map_or(Ok(()), |output| stream.suspect(output.allocation))
     }
 }

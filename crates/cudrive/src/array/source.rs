@@ -49,11 +49,8 @@ pub(super) fn generate(
     let arrays = list(&|n, leaf| leaf.memory.map(|_| format!(" X({n}, {})", leaf.dtype.cpp())));
     let counters = list(&|n, leaf| leaf.memory.is_none().then(|| format!(" X({n})")));
     let lengths = list(&|n, leaf| leaf.length.map(|_| format!(" X({n})")));
-    let scalars = dag
-        .scalars
-        .iter()
-        .enumerate()
-        .map(|(n, scalar)| format!(" X({n}, {})", scalar.dtype.cpp()));
+    let types = dag.scalars.iter().map(|it| it.dtype.cpp()).chain(dag.draws.iter().map(|_| "Draw"));
+    let scalars = types.enumerate().map(|(n, cpp)| format!(" X({n}, {cpp})"));
     let (file, value) = match template {
         Template::Map => ("map.cuh", "Wide<Stored>"),
         Template::Reduce => ("reduce.cuh", "Wide<Stored>"),
@@ -121,6 +118,7 @@ fn steps(dag: &Dag<'_>) -> String {
             (_, Some((name, _, true))) => format!("settle<{stored}>({name}<{stored}>({inputs}))"),
             (Op::Call, _) => format!("settle<{stored}>(users_function{index}({inputs}))"),
             (Op::Scalar, _) => format!("widen(point.s{index})"),
+            (Op::Draw, _) => format!("point.s{}.number()", dag.scalars.len() + usize::from(index)),
             _ => format!("widen(point.a{index})"),
         };
         let _ = writeln!(text, "    const auto t{position} = {value};");

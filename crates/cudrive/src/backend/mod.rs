@@ -3,6 +3,7 @@
 //! Backends are thin and check nothing. Validation, ordering, lifetimes and caching live above
 //! this module, which never asks which backend it has, only for its [`Capabilities`].
 
+mod command;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod image;
@@ -12,10 +13,11 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use command::Command;
 pub(crate) use image::*;
 
 use crate::launch::RawArg;
-use crate::{KernelInfo, Program, Result};
+use crate::{Error, KernelInfo, Program, Result};
 
 /// Keeps a foreign handle valid for as long as we hold it.
 pub(crate) type Owner = Box<dyn Any + Send + Sync>;
@@ -31,6 +33,10 @@ pub(crate) struct Capabilities {
     pub gains_from_staging: bool,
     /// The host may touch managed memory while unrelated kernels run.
     pub concurrent_managed_access: bool,
+    /// It runs graphs by itself, which costs the host less than their steps do.
+    pub runs_graphs: bool,
+    /// The context stays usable after a kernel's fault.
+    pub survives_faults: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +56,7 @@ pub(crate) struct Block {
 }
 
 /// `height` rows of `width` bytes, each side with its own distance between rows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Rows {
     pub width: usize,
     pub height: usize,
@@ -81,7 +87,7 @@ pub(crate) enum Route {
 }
 
 /// A value to fill memory with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Word {
     U8(u8),
     U16(u16),
@@ -191,6 +197,9 @@ pub(crate) trait Queue: Any + Send + Sync {
     fn record(&self, timed: bool, spare: Option<Arc<dyn Event>>) -> Result<Arc<dyn Event>>;
     /// Makes later work wait for the event. False if the event is of another kind of device.
     fn wait(&self, event: &Arc<dyn Event>) -> Result<bool>;
+    /// Where the context survives faults, makes a call on the host after the work so far, with this
+    /// queue's first fault since the last such call.
+    fn after(&self, _callback: Box<dyn FnOnce(Option<Error>) + Send>) {}
 
     /// Until `end_export` with the same id, launches may follow pointers into this range.
     fn begin_export(&self, _id: u64, _address: u64, _bytes: usize, _writable: bool) {}
@@ -270,7 +279,7 @@ pub(crate) trait Event: Any + Send + Sync {
     /// Waits, and reports what went wrong before this point.
     fn synchronize(&self) -> Result<()>;
     /// A fault of its own queue's work that this has not given yet, if the context outlives those.
-    fn take_fault(&self) -> Option<crate::Error> {
+    fn take_fault(&self) -> Option<Error> {
         None
     }
     /// Waits, and leaves any failure for someone else to report.

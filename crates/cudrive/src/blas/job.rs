@@ -1,15 +1,13 @@
 //! Submits one call: checks its memory, places its factors, and finds it a workspace.
 
-use std::sync::Arc;
-
 use arrayvec::ArrayVec;
 use cudrive_linalg::{Call, Factor, Kind, Routine};
 
 use super::operand::Given;
 use super::scalar::{Place, Source};
-use crate::backend::Workspace;
+use crate::backend::{Command, Workspace};
 use crate::context::get_or_make;
-use crate::memory::{HeldRegion, Mode, Origin, Region, Use};
+use crate::memory::{HeldRegion, Mode, Region, Use};
 use crate::{Buffer, Error, ErrorKind, Result, Stream};
 
 pub(super) struct Job<'a> {
@@ -23,7 +21,9 @@ pub(super) struct Job<'a> {
 
 /// The stream's own workspace, which has the size that was first asked for.
 pub(super) fn workspace(stream: &Stream, bytes: usize) -> Result<&Buffer<u8>> {
-    get_or_make(stream.blas_workspace(), || Ok(stream.alloc(bytes)?.exempt()))
+    // It lasts as long as a recording does, so it would gain nothing from sharing that one's memory.
+    let make = || Ok(stream.immediate_in(stream.context())?.alloc(bytes)?.exempt());
+    get_or_make(stream.blas_workspace(), make)
 }
 
 fn invalid(message: String) -> Error {
@@ -39,34 +39,19 @@ impl<'a> Job<'a> {
     #[inline(always)]
     fn enter(&mut self, name: &str, region: Region<'a>, size: usize, mode: Mode) -> Result<()> {
         let is_aligned = region.address() & (size as u64 - 1) == 0;
-        let is_usual = matches!(region.allocation.origin, Origin::Allocator(_))
-            && region.context() == self.stream.context();
-        if !is_aligned || !is_usual {
-            self.check(name, region.using(mode), size)?;
+        if !is_aligned || region.context() != self.stream.context() {
+            self.check(name, region, size)?;
         }
         self.uses.push(region.using(mode));
         Ok(())
     }
 
     #[inline(never)]
-    fn check(&self, name: &str, Use { region, mode }: Use<'_>, size: usize) -> Result<()> {
+    fn check(&self, name: &str, region: Region<'_>, size: usize) -> Result<()> {
         region.require_reachable_from(self.stream.context())?;
         if !region.address().is_multiple_of(size as u64) && region.bytes() != 0 {
             return Err(invalid(format!(
                 "`{name}` does not start on the {size} bytes that cuBLAS needs"
-            )));
-        }
-        // Borrows keep views of one buffer apart. Two buffers can be the same variable of a module.
-        let (start, end) = (region.address(), region.address() + region.bytes() as u64);
-        let clashes = |other: &Use<'_>| {
-            (mode != Mode::Read || other.mode != Mode::Read)
-                && !Arc::ptr_eq(other.region.allocation, region.allocation)
-                && start.max(other.region.address())
-                    < end.min(other.region.address() + other.region.bytes() as u64)
-        };
-        if self.uses.iter().any(clashes) {
-            return Err(invalid(format!(
-                "`{name}` overlaps another argument, and one of them is written"
             )));
         }
         Ok(())
@@ -114,11 +99,13 @@ impl<'a> Job<'a> {
                 Place::Host(words, _) if stay_on_host => Factor::Host(words),
                 Place::Host(words, id) => {
                     let value = &bytemuck::bytes_of(&words)[..size];
-                    let buffer = stream.alloc::<u8>(size)?.exempt();
+                    // It is written outside a recording, so it cannot share a temporary's memory.
+                    let immediate = stream.immediate_in(stream.context())?;
+                    let buffer = immediate.alloc::<u8>(size)?.exempt();
                     let region = buffer.view().region;
                     match recorder.filter(|_| id != 0) {
                         Some(recorder) => recorder.mirror(id, value, region.hold())?,
-                        None => stream.immediate_in(stream.context())?.fill_with(region, value)?,
+                        None => immediate.fill_with(region, value)?,
                     }
                     self.placed.push(region.hold());
                     Factor::Device(region.address())
@@ -165,8 +152,8 @@ impl<'a> Job<'a> {
         let mut uses: ArrayVec<Use<'_>, 6> = self.uses;
         self.placed.iter().for_each(|it| uses.push(it.as_region().using(Mode::Read)));
         uses.push(memory.using(Mode::Update));
-        // SAFETY: the caller's promise, and all these regions outlive their work.
-        let submit = || stream.enqueue(&uses, move |queue| unsafe { queue.blas(&call, workspace) });
+        // SAFETY: the caller promises that the routine names only what was entered, which is in `uses`.
+        let submit = || unsafe { stream.issue(&uses, Command::Blas(call, workspace)) };
         // A failure inside a library may come from a kernel that faulted earlier, which says more.
         context.retry_with_empty_caches(submit).map_err(|error| match error.kind() {
             ErrorKind::Driver => stream.is_idle().err().unwrap_or(error),

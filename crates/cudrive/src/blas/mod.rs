@@ -70,7 +70,7 @@ impl Blas<'_> {
         let (mut work, mut result) = (Some(work), None);
         let mut borrower = |handle| result = work.take().map(|work| work(handle));
         // SAFETY: the export keeps the workspace in step with the stream until after the work.
-        unsafe { stream.raw_queue().lend_blas(workspace, &mut borrower) }?;
+        unsafe { stream.queue().share().lend_blas(workspace, &mut borrower) }?;
         Ok(result.expect("the handle was lent"))
     }
 }

@@ -40,6 +40,10 @@ impl Health {
         self.lost.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.lost.get().is_some()
+    }
+
     /// Passes a backend's result on, noticing if it says that the context is lost.
     #[inline]
     pub fn watch<T>(&self, result: Result<T>) -> Result<T> {

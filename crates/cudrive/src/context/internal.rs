@@ -21,6 +21,7 @@ pub(crate) struct Internal {
 /// The kernels of `internal.ptx`.
 pub(crate) struct TinyKernels {
     pub merge: Kernel,
+    pub fetch_increment: Kernel,
     #[cfg(feature = "blas")]
     pub raise_on_info: Kernel,
     #[cfg(feature = "blas")]
@@ -48,6 +49,7 @@ impl Context {
                 allocator: Allocator::new(backend.clone(), &options, 0)?,
                 staging: Staging::new(backend.clone(), &options),
                 backend: backend.clone(),
+                capabilities: self.0.capabilities,
                 internal: Internal::default(),
                 is_default: false,
             })))
@@ -66,6 +68,7 @@ impl Context {
             let module = self.load_own_ptx(include_str!("internal.ptx"))?;
             Ok(TinyKernels {
                 merge: module.kernel("merge")?,
+                fetch_increment: module.kernel("fetch_increment")?,
                 #[cfg(feature = "blas")]
                 raise_on_info: module.kernel("raise_on_info")?,
                 #[cfg(feature = "blas")]

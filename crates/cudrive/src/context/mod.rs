@@ -20,8 +20,9 @@ pub(crate) use options::{number_from, switch_from};
 
 use crate::backend::cpu::CpuBackend;
 use crate::backend::cuda::CudaBackend;
-use crate::backend::{Backend, Space};
+use crate::backend::{Backend, Capabilities, Space};
 use crate::memory::{Allocator, Staging};
+use crate::order::BatchingQueue;
 use crate::{Device, Error, ErrorKind, Properties, Result, fork};
 
 /// A device opened for work. It makes streams, loads modules and owns a memory cache.
@@ -45,6 +46,7 @@ pub(crate) struct Shared {
     pub staging: Staging,
     pub internal: internal::Internal,
     pub backend: Arc<dyn Backend>,
+    capabilities: Capabilities,
     /// This is the one that [`Device::open`] gives.
     is_default: bool,
 }
@@ -90,7 +92,10 @@ impl Context {
 
     /// Waits for all work in this context, on every stream.
     pub fn synchronize(&self) -> Result<()> {
-        self.0.health.run(|| self.0.backend.synchronize())
+        self.0.health.run(|| {
+            BatchingQueue::flush_all();
+            self.0.backend.synchronize()
+        })
     }
 
     /// Stops the kernels that are running or waiting to run on the CPU device. The next wait for
@@ -117,6 +122,15 @@ impl Context {
             }
             _ => error,
         })
+    }
+
+    #[inline]
+    pub(crate) fn survives_faults(&self) -> bool {
+        self.0.capabilities.survives_faults
+    }
+
+    pub(crate) fn runs_graphs(&self) -> bool {
+        self.0.capabilities.runs_graphs
     }
 
     /// Whether the two can share kernels: they have one backend, or wrap one `CUcontext`.
@@ -173,6 +187,7 @@ impl Context {
             staging: Staging::new(backend.clone(), options),
             properties,
             internal: Default::default(),
+            capabilities: backend.capabilities(),
             backend,
             is_default,
         });

@@ -160,7 +160,8 @@ pub fn map<M: Mappable>(stream: &Stream, mut what: M) -> Result<M::Mapped> {
     Ok(what.into_guards(Proof(())))
 }
 
-/// Gives back a guard, or a tuple or `Vec` of them for the cost of one, and reports what a drop cannot.
+/// Gives back a guard, or a tuple or `Vec` of them for the cost of one, and reports at once what a
+/// drop would leave to the next [`map`].
 ///
 /// Later OpenGL commands come after all work on them. The host waits only where mapping copies,
 /// or where the contents may have a [status](crate::DeviceVec#overflow), which this reports too.

@@ -14,9 +14,9 @@ use super::link::{Claim, Link, Orphan};
 use super::object::{Object, Store};
 use crate::backend::{Block, Direction, Graphics, Queue, Registration, Route, Rows, Space};
 use crate::image::{Layout, Storage};
-use crate::memory::{Allocation, Origin};
+use crate::memory::{Allocation, Origin, Region};
 use crate::order::{Access, Slot};
-use crate::{Buffer, Context, Error, ErrorKind, Pinned, Result, Stream, fork};
+use crate::{Buffer, Context, Error, ErrorKind, Pinned, Result, Stream, fork, graph};
 
 /// How many mappings' texture and surface objects may wait for their work to end.
 const MAX_RETIRED: usize = 8;
@@ -231,7 +231,7 @@ impl Resource {
         (mapping.image, mapping._stand_in) = (image, stand_in);
         stream.submit(accesses, |operation| match hint {
             Hint::Discard => Ok(()),
-            _ => self.copy(operation.queue, Direction::ToImage),
+            _ => self.copy(operation.queue.flushed()?, Direction::ToImage),
         })
     }
 
@@ -257,7 +257,11 @@ impl Resource {
         let writes = mapping.hint != Hint::ReadOnly;
         let accesses = mapping.access().into_iter().chain([all_of(&self.turns)]);
         let copied = mapping.stream.submit(accesses, |operation| {
-            if writes { self.copy(operation.queue, Direction::FromImage) } else { Ok(()) }
+            if writes {
+                self.copy(operation.queue.flushed()?, Direction::FromImage)
+            } else {
+                Ok(())
+            }
         });
         // A kernel's fault stays for the stream's next wait, as it does where nothing is copied.
         self.end(true);
@@ -295,15 +299,24 @@ impl Resource {
     }
 
     pub(super) fn check_status(&self) -> Result<()> {
-        self.mapping.iter().try_for_each(|it| it.stream.check_status(&it.allocation))
+        let Some(Mapping { stream, allocation, .. }) = &self.mapping else { return Ok(()) };
+        stream.check_status(allocation)?;
+        Region::new(allocation, allocation.bytes).wait_and_check_damage()
     }
 
-    /// Unmaps it for a guard's drop, which cannot report anything.
+    /// Unmaps it for a guard's drop, and leaves what goes wrong for the next map to report.
     pub(super) fn unmap_quietly(&mut self) {
-        if let Err(error) = unmap(&mut [self])
-            && self.mapping.is_none()
-        {
-            self.unreported = Some(error.note("so the last mapping's writes did not reach OpenGL"));
+        let status = fork::check().and_then(|()| graph::unchecked(|| self.check_status()));
+        match (unmap(&mut [self]), status) {
+            _ if self.mapping.is_some() => {}
+            (Err(error), _) => {
+                let error = error.note("so the last mapping's writes did not reach OpenGL");
+                self.unreported = Some(error);
+            }
+            (_, Err(error)) => {
+                self.unreported = Some(error.note("the last mapping gave that result to OpenGL"));
+            }
+            _ => {}
         }
     }
 }
@@ -352,7 +365,7 @@ fn map_prepared(stream: &Stream, all: &mut [(&mut Resource, Hint)]) -> Result<()
     if !wanted.is_empty() {
         // SAFETY: each is unmapped and of this context, and its GL context is current.
         stream.submit(accesses.iter().copied(), |operation| unsafe {
-            graphics(stream).map(operation.queue, &wanted)
+            graphics(stream).map(operation.queue.flushed()?, &wanted)
         })?;
     }
     let begun = in_place
@@ -364,6 +377,10 @@ fn map_prepared(stream: &Stream, all: &mut [(&mut Resource, Hint)]) -> Result<()
 /// Gives back those that are mapped. One whose GL context is not current stays mapped, but sealed.
 pub(super) fn unmap(all: &mut [&mut Resource]) -> Result<()> {
     fork::check()?;
+    graph::unchecked(|| unmap_all(all))
+}
+
+fn unmap_all(all: &mut [&mut Resource]) -> Result<()> {
     let (mut outcome, mut in_place) = (Ok(()), SmallVec::<[_; 4]>::new());
     for resource in all.iter_mut().filter(|resource| resource.mapping.is_some()) {
         resource.seal();
@@ -383,7 +400,7 @@ pub(super) fn unmap(all: &mut [&mut Resource]) -> Result<()> {
         });
         // SAFETY: each is mapped, its GL context is current, and this operation follows its work.
         let unmapped = stream.submit(accesses.flatten(), |operation| unsafe {
-            graphics(&stream).unmap(operation.queue, &registrations)
+            graphics(&stream).unmap(operation.queue.flushed()?, &registrations)
         });
         group.iter_mut().for_each(|resource| resource.end(unmapped.is_err()));
         outcome = outcome.and(unmapped);

@@ -64,7 +64,7 @@ impl Candidate {
             );
         }
         region.require_reachable_from(stream.context())?;
-        recorder.hold(region.using(Mode::Read))?;
+        recorder.push(&[region.using(Mode::Read)], None)?;
         Ok(Flag { address: region.address(), bytes: region.bytes() })
     }
 }
@@ -97,12 +97,12 @@ impl Stream {
         self.recorded(|stream, recorder| {
             let candidate = condition.flag();
             let flag = candidate.enter(stream, recorder)?;
-            let body = recorder.body(|| body(stream, condition))?;
+            let body = recorder.body(stream, || body(stream, condition))?;
             if !body.may_write(candidate.region.as_region().allocation) {
                 let message = "the loop could never end: its body does not write its condition";
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
-            recorder.push(&[], Step::While(flag, body.steps))
+            recorder.push(&[], Some(Step::While(flag, body.steps)))
         })
     }
 
@@ -115,8 +115,8 @@ impl Stream {
     ) -> Result<()> {
         self.recorded(|stream, recorder| {
             let flag = condition.flag().enter(stream, recorder)?;
-            let then = recorder.body(|| then(stream, condition))?;
-            recorder.push(&[], Step::If(flag, [then.steps, Vec::new()]))
+            let then = recorder.body(stream, || then(stream, condition))?;
+            recorder.push(&[], Some(Step::If(flag, [then.steps, Vec::new()])))
         })
     }
 
@@ -142,9 +142,12 @@ impl Stream {
     ) -> Result<()> {
         self.recorded(|stream, recorder| {
             let flag = condition.flag().enter(stream, recorder)?;
-            let mut record = |value| recorder.body(|| arm(stream, value)).map(|body| body.steps);
-            let arms = [record(true)?, record(false)?];
-            recorder.push(&[], Step::If(flag, arms))
+            let mut record = |value| recorder.body(stream, || arm(stream, value));
+            let (then, otherwise) = (record(true)?, record(false)?);
+            // What outlives the second arm may lie where the first had a temporary.
+            let copies = |which: usize| otherwise.preserved.iter().map(move |it| it[which].clone());
+            let then = copies(0).chain(then.steps).chain(copies(1)).collect();
+            recorder.push(&[], Some(Step::If(flag, [then, otherwise.steps])))
         })
     }
 

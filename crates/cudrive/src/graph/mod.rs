@@ -21,6 +21,9 @@
 //! # Ok::<(), cudrive::Error>(())
 //! ```
 
+mod active;
+mod cache;
+mod contents;
 mod control;
 mod enclosing;
 mod native;
@@ -32,14 +35,18 @@ use std::fmt;
 
 use bytemuck::NoUninit;
 
+pub(crate) use active::{
+    is_recording_here, note_drop, recordings_here, refuse_conflict, refuse_host_access, unchecked,
+};
+pub use cache::GraphCache;
 pub use control::Condition;
 pub(crate) use enclosing::Enclosing;
 pub use parameter::Parameter;
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Recorder, Scope};
+pub(crate) use step::Step;
 
+use self::contents::{Contents, Held};
 use self::native::Native;
-use self::recorder::{Contents, Held};
-use self::step::Step;
 use crate::memory::Mode;
 use crate::order::Slot;
 use crate::{Context, Error, ErrorKind, Result, Stream};
@@ -61,7 +68,10 @@ impl Context {
     ///
     /// That stream refuses whatever involves the host: copies to or from slices, events, and waits.
     /// Buffers that are made on it exist at once, and belong to the graph too, so each replay
-    /// writes the same ones. Other streams and threads carry on as usual.
+    /// writes the same ones. The memory of one that is dropped meanwhile goes to later ones.
+    ///
+    /// Work that this thread puts on another stream runs at once. That is refused if it conflicts with
+    /// what has been recorded, and the recording fails if it gets no work and other streams do.
     pub fn record(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         self.record_with(work).map(|(graph, ())| graph)
     }
@@ -70,8 +80,8 @@ impl Context {
     pub fn record_with<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Graph, T)> {
         let stream = Stream::recording(self)?;
         let ending = stream.recorder().expect("it records").ending();
-        let result = work(&stream)?;
-        let (steps, contents) = ending.finish()?;
+        let result = active::within(&stream, || work(&stream))?;
+        let (steps, contents) = ending.finish(&stream)?;
         let mut slots = contents.held.iter().filter_map(|it| it.allocation().slot());
         slots.try_for_each(Slot::refuse_if_revoked)?;
         let native = Native::build(self, &steps, &contents.values)?;
@@ -133,17 +143,14 @@ impl Stream {
         }
         values.values().try_for_each(|value| value.refresh_mirrors(self))?;
         let uses: Vec<_> = held.iter().map(Held::as_use).collect();
-        self.pass_on_status(&uses)?;
-
-        let modules = kernels.iter().map(|kernel| kernel.module().access(false));
-        self.submit(uses.iter().filter_map(|it| it.access()).chain(modules), |operation| {
-            kernels.iter().for_each(|kernel| kernel.0.last_launch.set(operation.clock));
+        self.run(&uses, kernels, |operation| {
+            let queue = operation.queue.flushed()?;
             // SAFETY: each step was sound when it was recorded, the graph has kept all that it uses
             // alive, and the ledger now does.
             unsafe {
                 match &graph.native {
-                    Ok(native) => native.launch(operation.queue),
-                    Err(_) => step::run(&graph.steps, operation.queue, values),
+                    Ok(native) => native.launch(queue),
+                    Err(_) => step::run(&graph.steps, queue, values),
                 }
             }
         })?;

@@ -76,6 +76,8 @@ fn add(
                     variable.push((capture.last_node()?, held.clone()));
                 }
             }
+            // SAFETY: this queue only notes the command.
+            Step::Command(command) => unsafe { command.run(capture.queue()) }?,
             Step::Work(work) => work(capture.queue())?,
             Step::While(flag, body) => {
                 let ends_plainly =

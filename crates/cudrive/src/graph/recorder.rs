@@ -1,21 +1,30 @@
-//! Notes the work that is put on a recording stream, and holds all that it uses.
+//! Notes the work that is put on a recording stream.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::mem;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::parameter::{Value, Values};
+use super::active;
+use super::contents::Contents;
+use super::parameter::Value;
 use super::step::{HeldLaunch, Step};
-use crate::backend::{Launch, Queue, Space, Word};
-use crate::memory::{Allocation, HeldRegion, Mode, Origin, Region, Use};
-use crate::{Error, ErrorKind, Kernel, Result, Stream};
+use crate::backend::{Command, Launch, Rows, Space, Word};
+use crate::context::get_or_make;
+use crate::memory::{Allocation, Arena, Mode, Origin, Region, Survivor, Use};
+use crate::order::{Access, Claims};
+use crate::{Context, Error, ErrorKind, Kernel, Result, Stream};
 
-/// Empty once the recording has ended, since clones of its stream may live on.
 #[derive(Default)]
-pub(crate) struct Recorder(Mutex<Option<Recording>>);
+pub(crate) struct Recorder {
+    /// Empty once the recording has ended, since clones of its stream may live on.
+    recording: Mutex<Option<Recording>>,
+    arena: Arc<Arena>,
+    side_stream: OnceLock<Stream>,
+}
 
 #[derive(Default)]
 struct Recording {
@@ -26,104 +35,72 @@ struct Recording {
     /// The bodies around it.
     outer: Vec<Body>,
     contents: Contents,
-    /// The index in `contents.held` of each allocation, by the address of its `Arc`.
-    places: HashMap<usize, usize>,
-    /// The address of the `Arc` of each of `contents.kernels`.
-    kernels: HashSet<usize>,
+    claims: Claims,
+}
+
+/// Names a recording's outermost steps, or those of a loop or a branch. A later one is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Scope(u64);
+
+static NEXT_SCOPE: AtomicU64 = AtomicU64::new(0);
+
+impl Scope {
+    /// It is greater than every scope so far.
+    pub fn next() -> Self {
+        Self(NEXT_SCOPE.load(Ordering::Relaxed))
+    }
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self(NEXT_SCOPE.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Body {
+    scope: Scope,
+    /// What must run ahead of its steps.
+    prologue: Vec<Step>,
     pub steps: Vec<Step>,
+    /// For each of its survivors, the copy that saves its contents and the one that puts them back.
+    pub preserved: Vec<[Step; 2]>,
     /// The allocations that it writes, by their device address.
     written: HashSet<u64>,
+    /// Whether it was given any work, and whether its thread ran some on another stream.
+    has_work: bool,
+    has_work_elsewhere: bool,
 }
 
 impl Body {
     /// A kernel can write a module's variable without being given it.
     pub fn may_write(&self, allocation: &Allocation) -> bool {
-        matches!(allocation.origin, Origin::Variable(_))
+        matches!(allocation.origin, Origin::Variable { .. })
             || self.written.contains(&allocation.block.address)
     }
-}
 
-/// All that a graph's steps use.
-#[derive(Default)]
-pub(super) struct Contents {
-    pub held: Vec<Held>,
-    pub kernels: Vec<Kernel>,
-    pub values: Values,
-    /// Its status gathers those that a replay raises, if any can.
-    pub witness: Option<Arc<Allocation>>,
-    /// The ids of the streams that it and the graphs within it were recorded on.
-    pub streams: Vec<u64>,
-}
-
-/// The span of one allocation that a graph uses.
-pub(super) struct Held {
-    region: HeldRegion,
-    /// It overwrites if the graph's first use is sure to overwrite the whole allocation, or if the graph
-    /// made the allocation, whose status nobody else might be able to clear.
-    pub mode: Mode,
-}
-
-impl Held {
-    pub fn as_use(&self) -> Use<'_> {
-        self.region.as_region().using(self.mode)
-    }
-
-    pub fn allocation(&self) -> &Arc<Allocation> {
-        self.region.as_region().allocation
+    fn refuse_if_bypassed(&self) -> Result<()> {
+        if self.has_work_elsewhere && !self.has_work {
+            return Err(invalid("nothing was recorded: all the work went to another stream").note(
+                "use the stream that the closure is given, and take `blas()` from that one too",
+            ));
+        }
+        Ok(())
     }
 }
 
 impl Recording {
-    fn hold(&mut self, it: &Use<'_>) {
+    fn hold(&mut self, it: &Use<'_>, arena: &Arc<Arena>) {
         if it.mode != Mode::Read {
             self.body.written.insert(it.region.allocation.block.address);
         }
-        let held = &mut self.contents.held;
-        let place =
-            *self.places.entry(Arc::as_ptr(it.region.allocation).addr()).or_insert(held.len());
-        let is_sure = it.overwrites_allocation() && self.outer.is_empty();
-        let mode = if it.mode == Mode::Read || is_sure { it.mode } else { Mode::Update };
-        match held.get_mut(place) {
-            None => held.push(Held { region: it.region.hold(), mode }),
-            Some(held) => {
-                held.region.widen(it.region);
-                if held.mode == Mode::Read && mode != Mode::Read {
-                    held.mode = Mode::Update;
-                }
-            }
-        }
-        let allocation = it.region.allocation;
-        if mode != Mode::Read
-            && allocation.status.recording.is_some_and(|id| self.contents.streams.contains(&id))
-        {
-            held[place] = Held {
-                region: Region::new(allocation, allocation.bytes).hold(),
-                mode: Mode::Overwrite,
-            };
-        }
+        arena.note_use(it.region.allocation, it.overwrites_allocation());
+        it.access().into_iter().for_each(|access| self.claims.add(access));
+        self.contents.hold(it, self.outer.is_empty());
     }
 
-    fn hold_kernel(&mut self, kernel: &Kernel) {
-        if self.kernels.insert(Arc::as_ptr(&kernel.0).addr()) {
-            self.contents.kernels.push(kernel.clone());
-        }
-    }
-
-    fn value(&mut self, id: u64, first: &[u8]) -> Result<&mut Value> {
-        let values = &mut self.contents.values;
-        let value =
-            values.entry(id).or_insert_with(|| Value { bytes: first.into(), mirrors: Vec::new() });
-        if *value.bytes != *first {
-            return Err(invalid(
-                "a parameter has one value throughout a graph, and this one would have two",
-            )
-            .note("a graph that is replayed into a recording brings the value that it has then"));
-        }
-        Ok(value)
+    fn bodies(&mut self) -> impl Iterator<Item = &mut Body> {
+        self.outer.iter_mut().chain([&mut self.body])
     }
 }
 
@@ -131,13 +108,18 @@ fn invalid(message: &str) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 
+fn copy(from: Region<'_>, to: Region<'_>) -> Step {
+    let rows = Rows::one(from.bytes());
+    Step::Command(Command::Copy { to: to.address(), from: from.address(), rows }.into())
+}
+
 impl Recorder {
     pub fn start(&self, stream: u64) {
-        self.0.lock().insert(Recording::default()).contents.streams.push(stream);
+        self.recording.lock().insert(Recording::default()).contents.streams.insert(stream);
     }
 
     fn lock(&self) -> Result<MappedMutexGuard<'_, Recording>> {
-        let recording = MutexGuard::try_map(self.0.lock(), Option::as_mut)
+        let recording = MutexGuard::try_map(self.recording.lock(), Option::as_mut)
             .map_err(|_| invalid("this stream recorded a graph, and that recording has ended"))?;
         if recording.thread.is_some_and(|id| id != thread::current().id()) {
             return Err(invalid("another thread is recording a loop or a branch on this stream"));
@@ -145,57 +127,93 @@ impl Recorder {
         Ok(recording)
     }
 
-    pub(super) fn push(&self, uses: &[Use<'_>], step: Step) -> Result<()> {
+    pub(super) fn arena(&self) -> &Arc<Arena> {
+        &self.arena
+    }
+
+    /// A stream for the library's own work that must run at once.
+    pub fn side_stream(&self, context: &Context) -> Result<Stream> {
+        get_or_make(&self.side_stream, || context.stream()).cloned()
+    }
+
+    /// Memory for a buffer that is made on its stream.
+    pub fn allocate(&self, stream: &Stream, bytes: usize) -> Result<Allocation> {
+        let position = self.lock().map(|recording| recording.body.steps.len());
+        let (Ok(position), 1..) = (position, bytes) else {
+            return Allocation::from_cache(stream, bytes);
+        };
+        let allocation = self.arena.allocate(stream, bytes, position)?;
+        if let Origin::Part(part) = &allocation.origin {
+            self.lock()?.claims.release(part.access(0, bytes, true));
+        }
+        Ok(allocation)
+    }
+
+    pub(super) fn conflicts_with(&self, access: &Access) -> bool {
+        self.recording.lock().as_ref().is_some_and(|it| it.claims.conflict_with(access))
+    }
+
+    /// Notes work on another stream, unless it conflicts with what has been recorded.
+    pub(super) fn admit_work_elsewhere(&self, accesses: &[Access]) -> bool {
+        let Some(recording) = &mut *self.recording.lock() else { return true };
+        let admits = !accesses.iter().any(|access| recording.claims.conflict_with(access));
+        if admits && accesses.iter().any(|access| access.writes) {
+            recording.bodies().for_each(|body| body.has_work_elsewhere = true);
+        }
+        admits
+    }
+
+    /// Adds steps that make these uses and launch these kernels.
+    fn add(
+        &self,
+        uses: &[Use<'_>],
+        kernels: &[Kernel],
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Result<()> {
+        let modules = kernels.iter().map(|kernel| kernel.module().access(false));
+        let accesses: Vec<_> = uses.iter().filter_map(Use::access).chain(modules.clone()).collect();
+        active::refuse_conflict_beside(self, &accesses)?;
         let mut recording = self.lock()?;
-        uses.iter().for_each(|it| recording.hold(it));
-        recording.body.steps.push(step);
+        uses.iter().for_each(|it| recording.hold(it, &self.arena));
+        kernels.iter().for_each(|kernel| recording.contents.hold_kernel(kernel));
+        modules.for_each(|access| recording.claims.add(access));
+        let before = recording.body.steps.len();
+        recording.body.steps.extend(steps);
+        recording.body.has_work |= recording.body.steps.len() > before;
         Ok(())
     }
 
-    pub fn work(
-        &self,
-        uses: &[Use<'_>],
-        work: impl Fn(&dyn Queue) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<()> {
-        self.push(uses, Step::Work(Arc::new(work)))
+    /// With no step, it only holds the regions.
+    pub fn push(&self, uses: &[Use<'_>], step: Option<Step>) -> Result<()> {
+        self.add(uses, &[], step)
     }
 
     pub fn launch(&self, uses: &[Use<'_>], kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
         let mut recording = self.lock()?;
-        recording.hold_kernel(kernel);
         for arg in launch.args {
-            arg.parameter().map(|id| recording.value(id, arg.bytes())).transpose()?;
+            arg.parameter().map(|id| recording.contents.value(id, arg.bytes())).transpose()?;
         }
         drop(recording);
-        self.push(uses, Step::Launch(Arc::new(HeldLaunch::new(kernel, launch))))
-    }
-
-    /// Holds a region that no step lists.
-    pub(super) fn hold(&self, it: Use<'_>) -> Result<()> {
-        self.lock().map(|mut recording| recording.hold(&it))
+        let step = Step::Launch(Arc::new(HeldLaunch::new(kernel, launch)));
+        self.add(uses, std::slice::from_ref(kernel), [step])
     }
 
     /// Adds another graph's work. Its parameters become this one's, with their present values.
     pub(super) fn include(&self, steps: &[Step], contents: &Contents) -> Result<()> {
         let mut recording = self.lock()?;
         for (&id, Value { bytes, mirrors }) in &contents.values {
-            recording.value(id, bytes)?.mirrors.extend(mirrors.iter().cloned());
+            recording.contents.value(id, bytes)?.mirrors.extend(mirrors.iter().cloned());
         }
-        for id in &contents.streams {
-            if !recording.contents.streams.contains(id) {
-                recording.contents.streams.push(*id);
-            }
-        }
-        contents.held.iter().for_each(|held| recording.hold(&held.as_use()));
-        contents.kernels.iter().for_each(|kernel| recording.hold_kernel(kernel));
-        recording.body.steps.extend_from_slice(steps);
-        Ok(())
+        recording.contents.streams.extend(&contents.streams);
+        drop(recording);
+        let uses: Vec<_> = contents.held.iter().map(|held| held.as_use()).collect();
+        self.add(&uses, &contents.kernels, steps.iter().cloned())
     }
 
     /// Has each replay start by writing a parameter's value to `mirror`.
     #[cfg(feature = "blas")]
-    pub fn mirror(&self, id: u64, first: &[u8], mirror: HeldRegion) -> Result<()> {
-        self.lock()?.value(id, first).map(|value| value.mirrors.push(mirror))
+    pub fn mirror(&self, id: u64, first: &[u8], mirror: crate::memory::HeldRegion) -> Result<()> {
+        self.lock()?.contents.value(id, first).map(|value| value.mirrors.push(mirror))
     }
 
     /// The allocation whose status gathers those that a replay raises.
@@ -205,27 +223,64 @@ impl Recorder {
         }
         let witness = Arc::new(Allocation::empty(stream.context(), Space::Device));
         let cell = stream.status_cell(&witness)?.region;
-        let at = cell.address();
-        // SAFETY: the word is within the cell, which the graph holds.
-        let reset = move |queue: &dyn Queue| unsafe { queue.fill(at, Word::U8(0), 8) };
-        let mut guard = self.lock()?;
-        let recording = &mut *guard;
-        recording.hold(&cell.using(Mode::Update));
-        let top = recording.outer.first_mut().unwrap_or(&mut recording.body);
-        top.steps.insert(0, Step::Work(Arc::new(reset)));
+        let reset = Command::Fill { to: cell.address(), word: Word::U8(0), bytes: 8 };
+        let mut recording = self.lock()?;
+        recording.hold(&cell.using(Mode::Update), &self.arena);
+        recording.bodies().take(1).for_each(|top| top.prologue.push(Step::Command(reset.into())));
         Ok(recording.contents.witness.get_or_insert(witness.clone()).clone())
     }
 
+    /// Its outermost scope, and its innermost.
+    pub fn scopes(&self) -> Result<(Scope, Scope)> {
+        self.lock().map(|it| (it.outer.first().unwrap_or(&it.body).scope, it.body.scope))
+    }
+
+    /// Adds a copy to a scope's steps so far, ahead of any body that is open within it. False if the
+    /// scope is not open here. The regions are equally long, and apart.
+    pub fn copy_in(&self, scope: Scope, from: Region<'_>, to: Region<'_>) -> Result<bool> {
+        let mut recording = self.lock()?;
+        let Some(body) = recording.bodies().find(|body| body.scope == scope) else {
+            return Ok(false);
+        };
+        body.steps.push(copy(from, to));
+        recording.hold(&from.using(Mode::Read), &self.arena);
+        recording.hold(&to.using(Mode::Update), &self.arena);
+        Ok(true)
+    }
+
+    /// Makes a body's steps whole: its prologue, and the copies that keep its survivors' contents.
+    fn close(&self, stream: &Stream, body: &mut Body, survivors: &[Survivor]) -> Result<()> {
+        let (mut steps, mut position) = (mem::take(&mut body.steps).into_iter(), 0);
+        for survivor in survivors {
+            let place = survivor.place.as_region();
+            let store = self.side_stream(stream.context())?.alloc::<u8>(place.bytes())?.exempt();
+            let store = store.view().region;
+            let mut recording = self.lock()?;
+            for region in [place, store] {
+                recording.contents.hold(&region.using(Mode::Update), false);
+            }
+            body.prologue.push(copy(place, store));
+            body.steps.extend(steps.by_ref().take(survivor.position.saturating_sub(position)));
+            body.steps.push(copy(store, place));
+            body.preserved.push([copy(place, store), copy(store, place)]);
+            position = position.max(survivor.position);
+        }
+        body.steps.extend(steps);
+        body.steps.splice(..0, mem::take(&mut body.prologue));
+        Ok(())
+    }
+
     /// Records what `work` puts on the stream as a body of its own.
-    pub(super) fn body(&self, work: impl FnOnce() -> Result<()>) -> Result<Body> {
+    pub(super) fn body(&self, stream: &Stream, work: impl FnOnce() -> Result<()>) -> Result<Body> {
         /// Leaves the body, even if `work` fails or panics.
-        struct Inside<'a>(&'a Recorder, &'a mut Body);
+        struct Inside<'a>(&'a Recorder, &'a mut (Body, Vec<Survivor>));
         impl Drop for Inside<'_> {
             fn drop(&mut self) {
                 if let Ok(mut recording) = self.0.lock() {
                     let outer = recording.outer.pop().unwrap_or_default();
-                    *self.1 = mem::replace(&mut recording.body, outer);
-                    recording.body.written.extend(&self.1.written);
+                    let survivors = self.0.arena.leave_body(outer.steps.len());
+                    *self.1 = (mem::replace(&mut recording.body, outer), survivors);
+                    recording.body.written.extend(&self.1.0.written);
                     recording.thread = recording.thread.filter(|_| !recording.outer.is_empty());
                 }
             }
@@ -234,35 +289,47 @@ impl Recorder {
         let outer = mem::take(&mut recording.body);
         recording.outer.push(outer);
         recording.thread = Some(thread::current().id());
+        self.arena.enter_body();
         drop(recording);
-        let mut body = Body::default();
-        let inside = Inside(self, &mut body);
-        work()?;
+        let mut left = Default::default();
+        let inside = Inside(self, &mut left);
+        active::within(stream, work)?;
+        if self.arena.has_rebinding() {
+            return Err(invalid("the body of a loop or a branch replaced a buffer with a new one")
+                .note("a body is recorded once, so every pass would read the old buffer, and none may run")
+                .note("write into the buffer instead, with `assign`, `update` or `copy`"));
+        }
         drop(inside);
-        Ok(body)
+        let (mut body, survivors) = left;
+        body.refuse_if_bypassed()?;
+        self.close(stream, &mut body, &survivors).map(|()| body)
     }
 
+    /// Ends the recording when the result is dropped, so that a stream that lives on holds nothing.
     pub(super) fn ending(&self) -> Ending<'_> {
         Ending(self)
     }
 }
 
-/// Ends the recording when it is dropped, so that a stream that lives on holds nothing.
 pub(super) struct Ending<'a>(&'a Recorder);
 
 impl Ending<'_> {
-    pub fn finish(self) -> Result<(Vec<Step>, Contents)> {
-        let recording = self.0.0.lock().take().filter(|recording| recording.outer.is_empty());
-        let recording = recording
-            .ok_or_else(|| invalid("another thread is still recording a loop or a branch"))?;
-        Ok((recording.body.steps, recording.contents))
+    pub fn finish(self, stream: &Stream) -> Result<(Vec<Step>, Contents)> {
+        let busy = |_| invalid("another thread is still recording a loop or a branch");
+        let mut body = mem::take(&mut self.0.lock().map_err(busy)?.body);
+        body.refuse_if_bypassed()?;
+        self.0.close(stream, &mut body, &self.0.arena.survivors())?;
+        let mut contents = mem::take(&mut self.0.lock()?.contents);
+        contents.merge_temporaries(&self.0.arena);
+        Ok((body.steps, contents))
     }
 }
 
 impl Drop for Ending<'_> {
     fn drop(&mut self) {
         // Taken first, so that what it holds is dropped after the lock is released.
-        let recording = self.0.0.lock().take();
+        let recording = self.0.recording.lock().take();
         drop(recording);
+        self.0.arena.clear();
     }
 }

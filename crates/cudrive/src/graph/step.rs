@@ -5,18 +5,19 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::parameter::Values;
-use crate::backend::{Flag, Launch, Queue, Route, Rows};
+use crate::backend::{Command, Flag, Launch, Queue, Route, Rows};
 use crate::launch::{BufferArg, Carried, Carrier, INLINE_ARGS, RawArg};
 use crate::memory::HeldRegion;
 use crate::scalar::Element;
 use crate::{Kernel, Program, Result};
 
-pub(super) type Work = dyn Fn(&dyn Queue) -> Result<()> + Send + Sync;
+pub(crate) type Work = dyn Fn(&dyn Queue) -> Result<()> + Send + Sync;
 
 #[derive(Clone)]
-pub(super) enum Step {
+pub(crate) enum Step {
     Launch(Arc<HeldLaunch>),
-    /// A fill, a copy or a library's call.
+    Command(Arc<Command>),
+    /// What no command describes, such as a copy to an image.
     Work(Arc<Work>),
     While(Flag, Vec<Step>),
     /// The steps for a flag that is set, and those for one that is not.
@@ -27,14 +28,14 @@ impl Step {
     pub fn launches(&self) -> usize {
         match self {
             Self::Launch(_) => 1,
-            Self::Work(_) => 0,
+            Self::Command(_) | Self::Work(_) => 0,
             Self::While(_, body) => body.iter().map(Self::launches).sum(),
             Self::If(_, arms) => arms.iter().flatten().map(Self::launches).sum(),
         }
     }
 }
 
-pub(super) struct HeldLaunch {
+pub(crate) struct HeldLaunch {
     pub kernel: Kernel,
     /// The grid, the block, the shared bytes, and whether it is cooperative.
     shape: ([u32; 3], [u32; 3], u32, bool),
@@ -91,7 +92,7 @@ impl HeldLaunch {
     }
 
     /// Calls `then` with the launch, as the parameters' values now make it.
-    pub fn with<T>(&self, values: &Values, then: impl FnOnce(&Launch<'_>) -> T) -> T {
+    pub(super) fn with<T>(&self, values: &Values, then: impl FnOnce(&Launch<'_>) -> T) -> T {
         let args = self.args.iter().map(|arg| match arg.parameter {
             Some(id) => RawArg::of_bytes(&values[&id].bytes),
             None => RawArg::of_carrier(arg, false),
@@ -103,7 +104,7 @@ impl HeldLaunch {
 
     /// # Safety
     /// As for [`run`].
-    pub unsafe fn launch(&self, queue: &dyn Queue, values: &Values) -> Result<()> {
+    pub(super) unsafe fn launch(&self, queue: &dyn Queue, values: &Values) -> Result<()> {
         // SAFETY: the launch was checked when it was recorded, and the rest is the caller's promise.
         self.with(values, |launch| unsafe { self.kernel.0.function.launch(queue, launch) })
     }
@@ -126,6 +127,8 @@ pub(super) unsafe fn run(steps: &[Step], queue: &dyn Queue, values: &Values) -> 
         match step {
             // SAFETY: the caller's promise.
             Step::Launch(launch) => unsafe { launch.launch(queue, values) }?,
+            // SAFETY: it was sound when it was recorded, and the caller keeps its memory valid.
+            Step::Command(command) => unsafe { command.run(queue) }?,
             Step::Work(work) => work(queue)?,
             Step::If(flag, [then, otherwise]) => run(if is_set(flag)? { then } else { otherwise })?,
             Step::While(flag, body) => {

@@ -11,13 +11,12 @@ pub(crate) use arg::{BufferArg, Carried, Carrier, RawArg, Sealed as SealedArg};
 pub use args::{ArgList, Args};
 pub use grid::{Extent, Grid};
 
-use std::iter;
+use std::{iter, slice};
 
 use smallvec::SmallVec;
 
 use crate::backend::Launch;
-use crate::order::Access;
-use crate::{Error, ErrorKind, Kernel, Result, Stream};
+use crate::{Error, ErrorKind, Kernel, Result, Stream, memory};
 
 /// A launch with up to this many arguments allocates nothing.
 pub(crate) const INLINE_ARGS: usize = 24;
@@ -96,10 +95,10 @@ impl Stream {
         };
         // SAFETY: the context and the arguments are checked, and the rest is the caller's promise.
         unsafe {
-            if !PASSES_STATUS || (is_plain && !self.is_recording()) {
-                self.start(kernel, &launch, args.iter().filter_map(|arg| arg.buffer()?.access()))
+            if !PASSES_STATUS || (is_plain && !self.is_recording() && !context.survives_faults()) {
+                self.start(kernel, &launch)
             } else {
-                self.launch_with_care(kernel, &launch)
+                self.launch_tracking_status(kernel, &launch)
             }
         }
     }
@@ -119,43 +118,46 @@ impl Stream {
         args.with_raw(|args| unsafe { self.check_and_launch::<false>(kernel, &grid, args) })
     }
 
-    /// A launch that is recorded, or has structs that point into buffers, or statuses to pass on.
+    /// A launch that is recorded, or has structs that point into buffers, or may pass a failure on.
     ///
     /// # Safety
-    /// As for [`start`](Self::start).
+    /// The launch has been checked, and keeps the promise of [`launch`](Self::launch).
     #[inline(never)]
-    unsafe fn launch_with_care(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
+    unsafe fn launch_tracking_status(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
         let buffers = launch.args.iter().flat_map(RawArg::buffers);
         let uses: SmallVec<[_; INLINE_ARGS]> = buffers.map(|buffer| buffer.as_use()).collect();
-        if let Some(recorder) = self.recorder() {
-            recorder.launch(&uses, kernel, launch)?;
-        } else {
-            self.pass_on_status(&uses)?;
-            // SAFETY: the caller's promise.
-            unsafe { self.start(kernel, launch, uses.iter().filter_map(|it| it.access())) }?;
-        }
+        memory::refuse_overlap(&uses)?;
+        match self.recorder() {
+            Some(recorder) => recorder.launch(&uses, kernel, launch),
+            // A launch may need memory for its threads' stacks.
+            None => self.context().device().retry_with_empty_caches(|| {
+                // SAFETY: the caller vouches for the launch, and the ledger keeps its buffers and
+                // its module alive.
+                self.run(&uses, slice::from_ref(kernel), |operation| unsafe {
+                    operation.queue.launch(&kernel.0.function, launch)
+                })
+            }),
+        }?;
         let mut overflowing = launch.args.iter().filter_map(RawArg::overflowing);
         overflowing.try_for_each(|region| self.suspect(region.allocation))
     }
 
+    /// The same for buffers and values alone, with no thought for statuses.
+    ///
     /// # Safety
-    /// The launch is checked and sound, and `buffers` are the accesses that it makes.
+    /// As for [`launch_tracking_status`](Self::launch_tracking_status).
     #[inline]
-    unsafe fn start(
-        &self,
-        kernel: &Kernel,
-        launch: &Launch<'_>,
-        buffers: impl Iterator<Item = Access> + Clone,
-    ) -> Result<()> {
+    unsafe fn start(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
         let loaded = &*kernel.0;
-        // A launch may need memory for its threads' stacks.
+        let buffers = launch.args.iter().filter_map(|arg| arg.buffer()?.access());
         self.context().device().retry_with_empty_caches(|| {
             self.submit(
                 buffers.clone().chain(iter::once(loaded.module.access(false))),
                 |operation| {
                     loaded.last_launch.set(operation.clock);
-                    // SAFETY: the caller's promise.
-                    unsafe { loaded.function.launch(operation.queue, launch) }
+                    // SAFETY: the caller vouches for the launch, and the ledger keeps its buffers and
+                    // its module alive.
+                    unsafe { operation.queue.launch(&loaded.function, launch) }
                 },
             )
         })

@@ -9,7 +9,7 @@ use crate::{
     Context, Error, ErrorKind, KernelInfo, ParameterInfo, ParameterKind, Result, ScalarType,
 };
 
-/// Also tells whether the arguments are plain: values, and buffers that have no status.
+/// Also tells whether the arguments are plain: values, and buffers that have no status and no alias.
 #[inline]
 pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context) -> Result<bool> {
     let (parameters, mut is_plain) = (kernel.parameters(), true);
@@ -27,7 +27,8 @@ pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context)
         match &arg.given {
             Given::Buffer(buffer) => {
                 reach(buffer)?;
-                is_plain &= !buffer.region.allocation.status.is_suspect();
+                let allocation = buffer.region.allocation;
+                is_plain &= !allocation.status.is_suspect() && !allocation.may_have_alias();
             }
             Given::Carrier { carrier, .. } => {
                 carrier.as_image().map_or(Ok(()), |image| image.check(kernel, index, context))?;

@@ -6,7 +6,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::cache::Parcel;
+use super::arena::Part;
+use super::cache::{Parcel, Pick};
 use super::status::Status;
 use crate::backend::{Block, Owner, Space};
 use crate::order::Slot;
@@ -36,7 +37,12 @@ pub(crate) enum Origin {
     #[cfg(feature = "gl")]
     Lent(Slot),
     /// A variable. It shares its module's ledger entry, since any of its kernels may use it.
-    Variable(Module),
+    Variable {
+        module: Module,
+        is_constant: bool,
+    },
+    /// A part of a block that a recording shares out. It has that block's ledger entry.
+    Part(Box<Part>),
 }
 
 /// Keeps [`Parcel`] private to this folder.
@@ -63,15 +69,33 @@ impl Allocation {
     pub fn on_device(stream: &Stream, bytes: usize) -> Result<Arc<Self>> {
         let context = stream.context();
         context.0.health.check()?;
+        if let Some(recorder) = stream.recorder() {
+            let mut allocation = recorder.allocate(stream, bytes)?;
+            allocation.status.recording = Some(stream.id());
+            return Ok(Arc::new(allocation));
+        }
+        Self::from_cache(stream, bytes).map(Arc::new)
+    }
+
+    /// A block of its own, even on a stream that records.
+    #[inline]
+    pub fn from_cache(stream: &Stream, bytes: usize) -> Result<Self> {
+        let context = stream.context();
         let (block, origin) = if bytes == 0 {
             (Block::default(), Origin::Empty)
         } else {
-            let parcel = context.0.allocator.allocate(context, bytes, stream.id())?;
+            // The steps of a batch equal those of the last only if their buffers lie where those did.
+            let pick = if stream.queue().is_batching() { Pick::Lowest } else { Pick::Newest };
+            let parcel = context.0.allocator.allocate(context, bytes, stream.id(), pick)?;
             (Block { address: parcel.address, host: 0 }, Origin::Allocator(Cached(parcel)))
         };
-        let mut allocation = Self::new(context, Space::Device, block, bytes, origin);
-        allocation.status.recording = stream.is_recording().then(|| stream.id());
-        Ok(Arc::new(allocation))
+        Ok(Self::new(context, Space::Device, block, bytes, origin))
+    }
+
+    /// Whether its memory may be another allocation's too.
+    #[inline]
+    pub fn may_have_alias(&self) -> bool {
+        matches!(self.origin, Origin::Variable { .. } | Origin::Imported(..))
     }
 
     #[inline]
@@ -84,7 +108,8 @@ impl Allocation {
             }
             #[cfg(feature = "gl")]
             Origin::Lent(slot) => Some(slot),
-            Origin::Variable(module) => Some(module.slot()),
+            Origin::Variable { module, .. } => Some(module.slot()),
+            Origin::Part(part) => Some(part.slot()),
         }
     }
 
@@ -94,7 +119,7 @@ impl Allocation {
         let backend = &self.context.0.backend;
         match mem::replace(&mut self.origin, Origin::Empty) {
             origin if fork::in_child() => mem::forget(origin),
-            Origin::Empty | Origin::Variable(_) => {}
+            Origin::Empty | Origin::Variable { .. } | Origin::Part(_) => {}
             #[cfg(feature = "gl")]
             Origin::Lent(_) => {}
             Origin::Allocator(Cached(parcel)) => self.context.0.allocator.release(parcel),

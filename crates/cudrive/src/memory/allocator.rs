@@ -8,7 +8,7 @@ use std::{hint, thread};
 
 use spin::mutex::SpinMutex;
 
-use super::cache::{self, Cache, Parcel};
+use super::cache::{self, Cache, Parcel, Pick};
 use super::size::Size;
 use crate::backend::{Backend, Block, Space};
 use crate::order::Slot;
@@ -54,9 +54,15 @@ impl Allocator {
 
     /// A block for a buffer of `bytes`, which is not 0, on the stream `home`.
     #[inline]
-    pub(super) fn allocate(&self, context: &Context, bytes: usize, home: u64) -> Result<Parcel> {
+    pub(super) fn allocate(
+        &self,
+        context: &Context,
+        bytes: usize,
+        home: u64,
+        pick: Pick,
+    ) -> Result<Parcel> {
         let capacity = if self.cache_limit == 0 { bytes } else { cache::capacity_for(bytes) };
-        let cached = self.cache.lock().take_from(capacity, home);
+        let cached = self.cache.lock().take_from(capacity, home, pick);
         let parcel = match cached {
             Some(parcel) => parcel,
             None => self.allocate_slowly(context, bytes, capacity, home)?,

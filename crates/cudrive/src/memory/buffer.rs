@@ -13,7 +13,7 @@ use super::{Allocation, Origin, Region, View, ViewMut, kind};
 use crate::backend::{Block, Space};
 use crate::order::Slot;
 use crate::scalar::Element;
-use crate::{Context, Error, ErrorKind, Result, Stream};
+use crate::{Context, Error, ErrorKind, Result, Stream, graph};
 
 /// `len` elements of any plain-data type, in memory that kernels can use.
 ///
@@ -157,6 +157,16 @@ impl<T: Pod, K> Buffer<T, K> {
     /// Its bytes as elements of another type, to write.
     pub fn reinterpret_mut<U: Pod>(&mut self) -> Result<ViewMut<'_, U>> {
         self.view_mut().reinterpret()
+    }
+}
+
+impl<T, K> Drop for Buffer<T, K> {
+    /// A recording holds the allocation, and so would not learn from that.
+    #[inline]
+    fn drop(&mut self) {
+        if matches!(self.allocation.origin, Origin::Part(_)) || graph::is_recording_here() {
+            graph::note_drop(&self.allocation);
+        }
     }
 }
 

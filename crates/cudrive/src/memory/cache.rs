@@ -3,6 +3,7 @@
 //! A block keeps its ledger entry, so its next owner is ordered after its last one. That makes any
 //! reuse correct. To keep streams independent, a block goes to another stream only once it is idle.
 
+use std::collections::VecDeque;
 use std::mem;
 
 use crate::order::Slot;
@@ -19,10 +20,22 @@ pub(super) struct Parcel {
     pub home: u64,
 }
 
+/// Which of a stream's own blocks to take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pick {
+    /// The quickest to find, and the most likely to be in the device's caches.
+    Newest,
+    /// By address, so that the same free blocks give the same choice whatever order they came in.
+    Lowest,
+}
+
+/// Blocks of one capacity, with when they came, the oldest first.
+type Bin = VecDeque<(u64, Parcel)>;
+
 #[derive(Default)]
 pub(super) struct Cache {
-    /// In order of capacity. Each has its blocks, with when they came, the oldest first.
-    bins: Vec<(usize, Vec<(u64, Parcel)>)>,
+    /// In order of capacity.
+    bins: Vec<(usize, Bin)>,
     /// The newest block, which is not yet in its bin. A temporary is often followed by its like.
     newest: Option<(u64, Parcel)>,
     bytes: usize,
@@ -54,29 +67,36 @@ impl Cache {
     #[inline]
     fn file_newest(&mut self) {
         if let Some((came, parcel)) = self.newest.take() {
-            self.bin(parcel.capacity).push((came, parcel));
+            self.bin(parcel.capacity).push_back((came, parcel));
         }
     }
 
-    fn bin(&mut self, capacity: usize) -> &mut Vec<(u64, Parcel)> {
+    fn bin(&mut self, capacity: usize) -> &mut Bin {
         let index = self.bins.partition_point(|&(size, _)| size < capacity);
         if self.bins.get(index).is_none_or(|&(size, _)| size != capacity) {
-            self.bins.insert(index, (capacity, Vec::new()));
+            self.bins.insert(index, (capacity, Bin::new()));
         }
         &mut self.bins[index].1
     }
 
-    /// The newest fitting block that was last allocated on this stream.
+    /// A fitting block that was last allocated on this stream.
     #[inline]
-    pub fn take_from(&mut self, capacity: usize, home: u64) -> Option<Parcel> {
+    pub fn take_from(&mut self, capacity: usize, home: u64, pick: Pick) -> Option<Parcel> {
         let is_alike = |(_, p): &mut (u64, Parcel)| p.capacity == capacity && p.home == home;
-        if let Some((_, parcel)) = self.newest.take_if(is_alike) {
+        if pick == Pick::Newest
+            && let Some((_, parcel)) = self.newest.take_if(is_alike)
+        {
             self.bytes -= capacity;
             return Some(parcel);
         }
         self.take(capacity, |bin| {
-            let from_end = bin.iter().rev().take(SEARCH_DEPTH).position(|(_, p)| p.home == home)?;
-            Some(bin.len() - 1 - from_end)
+            let newest = bin.iter().enumerate().rev().take(SEARCH_DEPTH);
+            let mut own = newest.filter(|(_, (_, parcel))| parcel.home == home);
+            let found = match pick {
+                Pick::Newest => own.next(),
+                Pick::Lowest => own.min_by_key(|(_, (_, parcel))| parcel.address),
+            };
+            found.map(|(index, _)| index)
         })
     }
 
@@ -86,19 +106,12 @@ impl Cache {
     }
 
     /// A block fits if it wastes no more than an eighth.
-    fn take(
-        &mut self,
-        capacity: usize,
-        pick: impl Fn(&[(u64, Parcel)]) -> Option<usize>,
-    ) -> Option<Parcel> {
+    fn take(&mut self, capacity: usize, pick: impl Fn(&Bin) -> Option<usize>) -> Option<Parcel> {
         self.file_newest();
         let first = self.bins.partition_point(|&(size, _)| size < capacity);
         let mut fitting =
             self.bins[first..].iter_mut().take_while(|(size, _)| size - capacity <= capacity / 8);
-        let (_, parcel) = fitting.find_map(|(_, bin)| match pick(bin)? {
-            index if index + 1 == bin.len() => bin.pop(),
-            index => Some(bin.remove(index)),
-        })?;
+        let (_, parcel) = fitting.find_map(|(_, bin)| bin.remove(pick(bin)?))?;
         self.bytes -= parcel.capacity;
         Some(parcel)
     }
@@ -115,7 +128,7 @@ impl Cache {
                 self.bytes -= parcel.capacity;
                 evicted.push(parcel);
             } else {
-                self.bin(parcel.capacity).push((came, parcel));
+                self.bin(parcel.capacity).push_back((came, parcel));
             }
         }
         evicted

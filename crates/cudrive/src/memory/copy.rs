@@ -7,11 +7,10 @@ use bytemuck::Pod;
 
 use super::size::Size;
 use super::{Buffer, Mode, Region, View, ViewMut, staging};
-use crate::backend::{Queue, Route, Rows};
+use crate::backend::{Command, Route, Rows};
+use crate::stream::MARKED_BYTES;
 use crate::{Error, ErrorKind, Result, Stream};
 
-/// A copy of at least this many bytes records its event at once, so that others can overlap it.
-const MARKED_BYTES: usize = 256 << 10;
 /// A copy between unlike devices passes through the host in pieces of this size.
 const RELAY_BYTES: usize = 64 << 20;
 
@@ -99,10 +98,10 @@ impl Stream {
             return self.context().0.health.check();
         }
         let staging = &self.context().0.staging;
-        self.pass_on_status(&[to.using(rows.target_mode())])?;
-        self.submit(to.access(true).into_iter(), |operation| {
+        self.run(&[to.using(rows.target_mode())], &[], |operation| {
+            let queue = operation.queue.flushed()?;
             if rows.height == 1 && staging.suits(from.len()) {
-                operation.queue.synchronize()?;
+                queue.synchronize()?;
                 // SAFETY: the region is as long as the slice, and earlier work on it has ended.
                 unsafe { staging.upload(from, to.address()) }?;
                 operation.finished = true;
@@ -110,9 +109,7 @@ impl Stream {
             }
             operation.mark = from.len() >= MARKED_BYTES;
             // SAFETY: both ends span the rows, and the allocation outlives its work.
-            unsafe {
-                operation.queue.copy(Route::Upload { to: to.address(), from: from.as_ptr() }, rows)
-            }
+            unsafe { queue.copy(Route::Upload { to: to.address(), from: from.as_ptr() }, rows) }
         })
     }
 
@@ -130,17 +127,18 @@ impl Stream {
         }
         let staging = &self.context().0.staging;
         self.submit(from.access(false).into_iter(), |operation| {
+            let queue = operation.queue.flushed()?;
             if rows.height == 1 && staging.suits(to.len()) {
-                operation.queue.synchronize()?;
+                queue.synchronize()?;
                 // SAFETY: the region is as long as the slice, and earlier work on it has ended.
                 unsafe { staging.download(from.address(), to) }?;
             } else {
                 let route = Route::Download { to: to.as_mut_ptr().cast(), from: from.address() };
                 // SAFETY: both ends span the rows.
-                unsafe { operation.queue.copy(route, rows) }?;
+                unsafe { queue.copy(route, rows) }?;
             }
             operation.finished = true;
-            Ok(())
+            from.check_damage()
         })
     }
 
@@ -154,10 +152,8 @@ impl Stream {
         }
         from.context().0.health.check()?;
         let uses = [from.using(Mode::Read), to.using(rows.target_mode())];
-        let (is_marked, from, to) = (from.bytes() >= MARKED_BYTES, from.address(), to.address());
-        // SAFETY: both ends span the rows and outlive their work, and borrows keep them apart.
-        let copy = move |queue: &dyn Queue| unsafe { queue.copy(Route::Within { to, from }, rows) };
-        self.enqueue_marked(&uses, is_marked, copy)
+        // SAFETY: both regions span the rows, and borrows keep two regions of one buffer apart.
+        unsafe { self.issue(&uses, Command::Copy { to: to.address(), from: from.address(), rows }) }
     }
 
     /// Copies through the host, using a stream of its own context for each end that needs one.

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 
-use super::{Mode, View, ViewMut};
-use crate::{Result, Stream};
+use super::{Exposure, Mode, View, ViewMut};
+use crate::{Result, Stream, graph};
 
 /// A buffer's address, which work on one stream may use while this lives.
 ///
@@ -59,6 +59,9 @@ impl Stream {
         self.note_uses_with(&[view.region.using(Mode::Update)], move |queue| {
             queue.begin_export(id, address, bytes, is_writable)
         })?;
+        let mode = if is_writable { Mode::Update } else { Mode::Read };
+        let exposure = Exposure::of(&view.region.using(mode)).filter(|_| !self.is_recording());
+        exposure.into_iter().for_each(|it| self.exports().lock().push((id, it)));
         Ok(Exported { view, is_writable, id, stream: self.clone() })
     }
 
@@ -66,9 +69,9 @@ impl Stream {
     /// caller orders. The stream is not recording.
     pub(super) fn exporting<R>(&self, address: u64, bytes: usize, launch: impl FnOnce() -> R) -> R {
         let id = next_id();
-        self.queue().begin_export(id, address, bytes, true);
+        self.queue().unflushed().begin_export(id, address, bytes, true);
         let result = launch();
-        self.queue().end_export(id);
+        self.queue().unflushed().end_export(id);
         result
     }
 }
@@ -87,7 +90,8 @@ impl<T> Drop for Exported<'_, T> {
             self.stream.note_uses_with(&[region.using(mode)], move |queue| queue.end_export(id))
         };
         // If the host has begun to read it, the export was shared, and so was only read.
-        let _ = enter(Mode::Update).or_else(|_| enter(Mode::Read));
+        let _ = graph::unchecked(|| enter(Mode::Update).or_else(|_| enter(Mode::Read)));
+        self.stream.exports().lock().retain(|(other, _)| *other != id);
     }
 }
 

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::{Buffer, Mode, Region, ViewMut};
-use crate::backend::{Queue, Route, Rows, Word};
+use crate::backend::{Command, Queue, Route, Rows, Word};
 use crate::{Result, Stream};
 
 /// A value that is no repeated word is first laid out on the host, up to this many bytes.
@@ -35,8 +35,8 @@ impl Stream {
             return self.context().0.health.check();
         }
         if let Some(word) = repeated_word(value, to) {
-            // SAFETY: the region is valid, and outlives its work. The word divides the address.
-            return self.enqueue(&[target], move |queue| unsafe { queue.fill(to, word, bytes) });
+            // SAFETY: the fill is of that region, whose address the word divides.
+            return unsafe { self.issue(&[target], Command::Fill { to, word, bytes }) };
         }
         let seed = value.repeat((bytes.min(SEED_BYTES) / value.len()).max(1));
         let seed_bytes = seed.len();

@@ -16,7 +16,7 @@ use super::size::{Size, bytes_of};
 use super::{Allocation, Buffer, Origin};
 use crate::backend::{Owner, Space};
 use crate::order::Slot;
-use crate::{Context, Error, ErrorKind, Rejected, Result, Stream, fork};
+use crate::{Context, Error, ErrorKind, Rejected, Result, Stream, fork, graph};
 
 /// A buffer in page-locked host memory.
 ///
@@ -116,7 +116,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
         if self.allocation.status.is_suspect() {
             self.context().stream()?.check_status(&self.allocation)?;
         }
-        Ok(hold)
+        self.view().region.check_damage().map(|()| hold)
     }
 
     fn start(&self) -> *mut T {
@@ -128,6 +128,12 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
 }
 
 impl<T: Pod> Pinned<T> {
+    /// Waits for the work that writes it, even if its own context is lost.
+    fn is_written_well(&self) -> bool {
+        let mut writes = self.allocation.slot().into_iter().flat_map(Slot::writes);
+        writes.all(|write| write.wait().is_ok())
+    }
+
     /// Waits for all work that uses it, and gives its elements: the very vector if it was
     /// [registered](Context::register), or else a copy.
     pub fn into_vec(mut self) -> Result<Vec<T>, Rejected<Self>> {
@@ -142,9 +148,12 @@ impl<T: Pod> Pinned<T> {
         match self.write().map(|elements| (!is_own).then(|| elements.to_vec())) {
             Ok(Some(copy)) => return Ok(copy),
             Ok(None) => {}
-            // No work can reach the vector any more, and it may be the user's only copy.
-            Err(error) if is_own && error.kind() == ErrorKind::ContextLost && !fork::in_child() => {
-            }
+            // It may be the user's only copy, so it is given back unless lost work was to write it.
+            Err(error)
+                if is_own
+                    && error.kind() == ErrorKind::ContextLost
+                    && !fork::in_child()
+                    && self.is_written_well() => {}
             Err(error) => return Err(Rejected::new(error, self)),
         }
         let context = self.context().clone();
@@ -175,7 +184,7 @@ impl Stream {
         }
         // SAFETY: it is managed memory.
         self.submit(region.access(false).into_iter(), |operation| unsafe {
-            operation.queue.prefetch(region.address(), region.bytes(), to_host)
+            operation.queue.flushed()?.prefetch(region.address(), region.bytes(), to_host)
         })
     }
 }
@@ -186,6 +195,7 @@ struct Hold<'a>(Option<&'a Slot>);
 impl<'a> Hold<'a> {
     fn new(allocation: &'a Allocation, writes: bool) -> Result<Self> {
         allocation.context.0.health.check()?;
+        graph::refuse_host_access(allocation.slot().map(|it| it.access(0, usize::MAX, writes)))?;
         let hold = Self(allocation.slot());
         hold.0.iter().flat_map(|slot| slot.guard(writes)).try_for_each(|point| point.wait())?;
         Ok(hold)

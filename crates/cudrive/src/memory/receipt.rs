@@ -10,7 +10,7 @@ use std::{fmt, ptr};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Allocation, DeviceVec, Mode, View, ViewMut, status};
+use super::{Allocation, Damage, DeviceVec, Mode, View, ViewMut, status};
 use crate::backend::{Backend, Block, Space};
 use crate::context::get_or_make;
 use crate::order::Point;
@@ -92,6 +92,8 @@ pub struct Receipt {
     allocation: Arc<Allocation>,
     /// What the allocation was last marked with.
     mark: u64,
+    /// The fault that had spoiled the buffer, where the context survives those.
+    damage: Option<Arc<Damage>>,
     capacity: usize,
     is_vector: bool,
     context: Context,
@@ -103,6 +105,7 @@ impl Receipt {
         self.context.0.health.check()?;
         let pending = self.point.iter().filter(|point| !point.timeline.has_finished(point.op));
         pending.into_iter().try_for_each(Point::wait)?;
+        self.damage.iter().try_for_each(|damage| damage.check())?;
         // SAFETY: the slot is this receipt's, and its kernel has ended.
         let [word, len] =
             unsafe { ptr::with_exposed_provenance::<[u64; 2]>(self.slot.host).read_volatile() };
@@ -139,7 +142,7 @@ impl Stream {
     ///
     /// Work that uses the buffer needs none of this. It keeps such a wait out of a measured time.
     pub fn wait_for_writes<'a, T: Pod>(&self, buffer: impl Into<View<'a, T>>) -> Result<()> {
-        self.enqueue(&[buffer.into().region.using(Mode::Read)], |_| Ok(()))
+        self.note_uses(&[buffer.into().region.using(Mode::Read)])
     }
 
     /// `target` is at least as long as `source`.
@@ -157,6 +160,7 @@ impl Stream {
             point: None,
             allocation: allocation.clone(),
             mark: allocation.status.last_mark(),
+            damage: context.survives_faults().then(Arc::default),
             capacity: source.len(),
             is_vector,
             context: context.clone(),
@@ -171,8 +175,9 @@ impl Stream {
         let launch =
             || unsafe { self.launch_without_status(send, Grid::new(blocks, THREADS), args) };
         let launched = self.exporting(slot, SLOT_BYTES, launch);
+        let noted = receipt.damage.iter().try_for_each(|it| self.copy_damage(source.region, it));
         receipt.point = Some(self.tail());
-        launched.map(|()| receipt)
+        launched.and(noted).map(|()| receipt)
     }
 }
 
@@ -251,7 +256,7 @@ impl<T: Pod> DeviceVec<T> {
 
 impl<T: Pod> View<'_, T> {
     /// Whether work may have left a [status](DeviceVec#overflow) on its buffer. If not, a
-    /// [receipt](Stream::receipt) would have nothing to report. This does not wait.
+    /// [receipt](Stream::receipt) would have nothing to report but a kernel's fault. This does not wait.
     pub fn may_have_status(&self) -> bool {
         self.region.allocation.status.is_suspect()
     }

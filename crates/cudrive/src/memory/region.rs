@@ -1,5 +1,6 @@
 //! Byte ranges within an allocation, and what work does with them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Allocation, Origin};
@@ -35,6 +36,11 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
+    pub fn addresses(&self) -> Range<u64> {
+        self.address()..self.address() + self.bytes as u64
+    }
+
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -48,8 +54,9 @@ impl<'a> Region<'a> {
     #[inline(always)]
     pub fn access(&self, writes: bool) -> Option<Access> {
         match &self.allocation.origin {
-            Origin::Variable(module) => Some(module.access(true)),
+            Origin::Variable { module, .. } => Some(module.access(true)),
             _ if self.bytes == 0 => None,
+            Origin::Part(part) => Some(part.access(self.offset, self.bytes, writes)),
             _ => {
                 Some(self.allocation.slot()?.access(self.offset, self.offset + self.bytes, writes))
             }
@@ -135,4 +142,23 @@ impl Use<'_> {
     pub fn overwrites_allocation(&self) -> bool {
         self.mode == Mode::Overwrite && self.region.bytes == self.region.allocation.bytes
     }
+}
+
+/// Refuses an operation that writes memory which it also uses through another buffer. Borrows keep the
+/// views of one buffer apart, but two buffers can be one variable of a module, or one import.
+#[inline]
+pub(crate) fn refuse_overlap(uses: &[Use<'_>]) -> Result<()> {
+    let clash = |a: &Use<'_>, b: &Use<'_>| {
+        let (ours, theirs) = (a.region.addresses(), b.region.addresses());
+        (a.mode != Mode::Read || b.mode != Mode::Read)
+            && !Arc::ptr_eq(a.region.allocation, b.region.allocation)
+            && ours.start.max(theirs.start) < ours.end.min(theirs.end)
+    };
+    let mut aliases = uses.iter().filter(|it| it.region.allocation.may_have_alias());
+    if !aliases.any(|a| uses.iter().any(|b| clash(a, b))) {
+        return Ok(());
+    }
+    let message = "one buffer overlaps another in this work, and one of them is written";
+    Err(Error::new(ErrorKind::InvalidInput, message)
+        .note("they are handles on the same memory: use one of them, and split it"))
 }

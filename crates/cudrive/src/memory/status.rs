@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 
-use super::{Allocation, Buffer, Mode, Region, Use, View};
+use super::{Allocation, Buffer, Damage, Mode, Region, Use, View};
 use crate::backend::Space;
 use crate::context::get_or_make;
 use crate::launch::{BufferArg, Carried, Carrier, RawArg, SealedArg};
@@ -75,12 +75,18 @@ pub(crate) struct Status {
     pub is_exempt: bool,
     /// The id of the recording stream that it was made on, if it was.
     pub recording: Option<u64>,
+    /// The faults that have spoiled it, which the host knows of.
+    pub(super) damage: OnceLock<Arc<Damage>>,
 }
 
 impl Status {
     #[inline]
     pub fn is_suspect(&self) -> bool {
         self.marks.load(Ordering::Acquire) != 0
+    }
+
+    pub fn has_cell(&self) -> bool {
+        self.cell.get().is_some()
     }
 
     pub fn mark(&self) {
@@ -107,7 +113,8 @@ impl<T: Pod> Buffer<T> {
 }
 
 impl Stream {
-    /// Forgets a buffer's status: an overflow, or a failed factorisation, that it was computed from.
+    /// Forgets a buffer's status: an overflow, a failed factorisation or a kernel's fault that it was
+    /// computed from.
     ///
     /// A status stays until this is called or the whole buffer is overwritten by a fill, a copy or
     /// an array assignment. A kernel may read what it takes by `&mut`, so a launch does not count.
@@ -128,7 +135,8 @@ impl Stream {
         region: Region<'a>,
         inputs: impl Iterator<Item = Region<'a>>,
     ) -> Result<()> {
-        if self.is_recording() || region.allocation.status.is_suspect() {
+        let may_have_damage = self.context().survives_faults();
+        if self.is_recording() || may_have_damage || region.allocation.status.is_suspect() {
             let uses = [region.using(Mode::Overwrite)]
                 .into_iter()
                 .chain(inputs.map(|it| it.using(Mode::Read)));

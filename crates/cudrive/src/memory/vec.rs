@@ -8,7 +8,7 @@ use std::fmt;
 use bytemuck::Pod;
 
 use super::{Buffer, Mode, View, ViewMut};
-use crate::backend::Word;
+use crate::backend::{Command, Word};
 use crate::launch::{BufferArg, Carried, Carrier};
 use crate::scalar::Element;
 use crate::{Context, Error, ErrorKind, Rejected, Result, Stream};
@@ -90,7 +90,9 @@ impl<T: Pod> DeviceVec<T> {
 
     /// Waits for the stream, and gives the length.
     pub fn read_len(&self, stream: &Stream) -> Result<usize> {
-        Ok((stream.read_cell(&self.storage.allocation)? as usize).min(self.capacity()))
+        let len = stream.read_cell(&self.storage.allocation)? as usize;
+        self.storage().region.wait_and_check_damage()?;
+        Ok(len.min(self.capacity()))
     }
 
     /// Waits for the stream, and gives a view of the elements in use.
@@ -148,11 +150,13 @@ fn write_len(stream: &Stream, cell: View<'_, u64>, len: usize, capacity: usize) 
     let word = cell.slice(1..)?.region;
     word.require_reachable_from(stream.context())?;
     let (at, low, high) = (word.address(), len as u32, (len >> 32) as u32);
-    // SAFETY: both fills are within the word, which outlives its work.
-    stream.enqueue(&[word.using(Mode::Update)], move |queue| unsafe {
-        queue.fill(at, Word::U32(low), 8)?;
-        if high == low { Ok(()) } else { queue.fill(at + 4, Word::U32(high), 4) }
-    })
+    // SAFETY: both fills are within the word, and aligned as it is.
+    let fill = |to, half, bytes| unsafe {
+        stream
+            .issue(&[word.using(Mode::Update)], Command::Fill { to, word: Word::U32(half), bytes })
+    };
+    fill(at, low, 8)?;
+    if high == low { Ok(()) } else { fill(at + 4, high, 4) }
 }
 
 impl<T: Pod> Carrier for DeviceVec<T> {

@@ -18,7 +18,7 @@ const PLAIN_SHARED_BYTES: usize = 48 << 10;
 pub struct Kernel(pub(crate) Arc<Loaded>);
 
 pub(crate) struct Loaded {
-    pub function: Box<dyn Function>,
+    pub function: Arc<dyn Function>,
     pub info: KernelInfo,
     pub required_block: Option<[u32; 3]>,
     pub last_launch: Arc<LastLaunch>,
@@ -34,7 +34,7 @@ impl Kernel {
         let resources = function.resources();
         let allowed = PLAIN_SHARED_BYTES.saturating_sub(resources.static_shared_bytes);
         Self(Arc::new(Loaded {
-            function,
+            function: function.into(),
             info: info.clone(),
             required_block: info.required_block(),
             last_launch: module.context().0.health.track(info.name()),

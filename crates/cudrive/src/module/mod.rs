@@ -12,7 +12,7 @@ use bytemuck::Pod;
 pub use kernel::Kernel;
 
 use crate::backend::{self, Block, Space};
-use crate::memory::{Allocation, Origin};
+use crate::memory::{Allocation, Damage, Origin};
 use crate::order::{Access, Slot};
 use crate::scalar::Element;
 use crate::{Buffer, Context, Error, ErrorKind, KernelInfo, Program, Result, Source};
@@ -36,6 +36,8 @@ struct Loaded {
     module: Box<dyn backend::Module>,
     /// Launches enter it as reads, so that they run side by side, and uses of a variable as writes.
     slot: Slot,
+    /// That of its global variables, and that of its constants, which kernels cannot write.
+    damage: [Arc<Damage>; 2],
     programs: Vec<Program>,
     context: Context,
 }
@@ -64,7 +66,8 @@ impl Context {
             return Err(Error::new(ErrorKind::InvalidInput, "there are no programs to link"));
         }
         let module = self.retry_with_empty_caches(|| self.0.backend.load(&programs))?;
-        Ok(Module(Arc::new(Loaded { module, slot: Slot::new(), programs, context: self.clone() })))
+        let (slot, damage) = (Slot::new(), Default::default());
+        Ok(Module(Arc::new(Loaded { module, slot, damage, programs, context: self.clone() })))
     }
 
     /// Compiles CUDA C++ for this context's device, and loads it. Results are cached on disk.
@@ -104,7 +107,8 @@ impl Module {
     /// # Ok::<(), cudrive::Error>(())
     /// ```
     pub fn variable<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
-        let symbol = self.find(|program| program.find_variable(name))?.symbol();
+        let info = self.find(|program| program.find_variable(name))?;
+        let (symbol, is_constant) = (info.symbol(), info.is_constant());
         let (address, bytes) = self.context().0.health.run(|| self.0.module.variable(symbol))?;
         let is_aligned = address.is_multiple_of(align_of::<T>() as u64);
         if bytes.checked_rem(size_of::<T>()) != Some(0) || !is_aligned {
@@ -113,7 +117,8 @@ impl Module {
                 format!("`{name}` has {bytes} bytes, which are not whole, aligned {element}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let (block, origin) = (Block { address, host: 0 }, Origin::Variable(self.clone()));
+        let origin = Origin::Variable { module: self.clone(), is_constant };
+        let block = Block { address, host: 0 };
         let allocation = Allocation::new(self.context(), Space::Device, block, bytes, origin);
         Ok(Buffer::new(allocation, bytes / size_of::<T>()))
     }
@@ -150,6 +155,10 @@ impl Module {
         answers.fold(first, |found, next| {
             found.or_else(|error| next.map_err(|more| error.note(more.to_string())))
         })
+    }
+
+    pub(crate) fn damage(&self, of_constants: bool) -> &Arc<Damage> {
+        &self.0.damage[usize::from(of_constants)]
     }
 
     pub(crate) fn slot(&self) -> &Slot {

@@ -29,6 +29,8 @@ struct Ledger {
 struct Entry {
     usage: Usage,
     guards: Guards,
+    /// The clock of the last operation that used it.
+    last_use: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -72,12 +74,12 @@ impl Ledger {
 pub(crate) struct Slot(usize);
 
 /// One operation's use of one byte range.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
-    slot: usize,
+    pub(super) slot: usize,
     pub(super) start: usize,
     pub(super) end: usize,
-    pub(super) writes: bool,
+    pub writes: bool,
 }
 
 impl Slot {
@@ -92,6 +94,16 @@ impl Slot {
     #[inline]
     pub fn access(&self, start: usize, end: usize, writes: bool) -> Access {
         Access { slot: self.0, start, end, writes }
+    }
+
+    /// A number that changes whenever an operation uses it.
+    pub fn last_use(&self) -> u64 {
+        LEDGER.lock().entries[self.0].last_use
+    }
+
+    /// The work that writes it, and may not have ended.
+    pub fn writes(&self) -> Waits {
+        LEDGER.lock().entries[self.0].usage.pending(false)
     }
 
     /// Whether all work on it has ended. This does not wait.
@@ -186,13 +198,14 @@ pub(crate) fn record(
     if ledger.guarded > 0 {
         ledger.refuse_if_guarded(accesses.clone())?;
     }
-    let entries = &mut ledger.entries[..];
+    ledger.clock += 1;
+    let (clock, entries) = (ledger.clock, &mut ledger.entries[..]);
     accesses.for_each(|access| {
-        let usage = &mut entries[access.slot].usage;
+        let Entry { usage, last_use, .. } = &mut entries[access.slot];
+        *last_use = clock;
         if !usage.renew(stream, op, &access) {
             usage.record(stream, op, &access, waits, &mut released);
         }
     });
-    ledger.clock += 1;
-    Ok(ledger.clock)
+    Ok(clock)
 }

@@ -4,9 +4,15 @@
 //! read and wrote each byte range, and tells a new operation which of them it must wait for.
 //! An operation waits only for ones that the ledger saw before it, so waits cannot form a cycle.
 
+mod batch;
+mod claims;
 pub(crate) mod ledger;
+mod queue;
 mod timeline;
 mod usage;
 
+pub(crate) use batch::History;
+pub(crate) use claims::Claims;
 pub(crate) use ledger::{Access, Slot};
+pub(crate) use queue::BatchingQueue;
 pub(crate) use timeline::{Point, Timeline};

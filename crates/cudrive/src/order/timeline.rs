@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Event, Progress, Queue};
+use super::BatchingQueue;
+use crate::backend::{Event, Progress};
 use crate::context::Health;
 use crate::{Result, fork};
 
@@ -34,7 +35,7 @@ pub(crate) struct Timeline {
 
 struct Marks {
     /// Gone once the stream is dropped, which marks its tail first.
-    queue: Option<Arc<dyn Queue>>,
+    queue: Option<Arc<BatchingQueue>>,
     /// Each event, after the last operation that it covers, in order.
     events: VecDeque<(u64, Arc<dyn Event>)>,
 }
@@ -47,7 +48,7 @@ pub(crate) struct Point {
 }
 
 impl Timeline {
-    pub fn new(queue: Arc<dyn Queue>, health: Arc<Health>) -> Arc<Self> {
+    pub fn new(queue: Arc<BatchingQueue>, health: Arc<Health>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -62,6 +63,14 @@ impl Timeline {
     #[inline]
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    pub fn shares_context_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.health, &other.health)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.health.is_lost()
     }
 
     #[inline]
@@ -103,7 +112,7 @@ impl Timeline {
         let tail = self.submitted();
         if !self.has_finished(tail) && self.mark_tail(&mut marks).is_err() {
             // Nothing can wait for this stream later, so wait now.
-            let _ = marks.queue.as_ref().map(|queue| queue.synchronize());
+            let _ = marks.queue.as_ref().map(|queue| queue.flushed_quietly().synchronize());
             self.note_finished(tail);
         }
         let queue = marks.queue.take();
@@ -131,7 +140,8 @@ impl Timeline {
         let oldest = events.pop_front_if(|(op, _)| is_full || self.has_finished(*op));
         // Recording it again would move the goal of anyone who still holds it.
         let spare = oldest.map(|(_, event)| event).filter(|event| Arc::strong_count(event) == 1);
-        events.push_back((tail, self.health.watch(queue.record(false, spare))?));
+        let event = queue.flushed().and_then(|queue| queue.record(false, spare));
+        events.push_back((tail, self.health.watch(event)?));
         Ok(())
     }
 }
@@ -179,7 +189,7 @@ impl Point {
             Ok(None) => {}
             Err(_) => {
                 let queue = self.timeline.marks.lock().queue.clone();
-                let _ = queue.map(|queue| queue.synchronize());
+                let _ = queue.map(|queue| queue.flushed_quietly().synchronize());
             }
         }
     }

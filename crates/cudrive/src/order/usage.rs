@@ -1,8 +1,9 @@
 //! Which operations last used each byte range of one allocation.
 //!
 //! Invariant: for every byte, each operation that used it and may not have ended is either in the
-//! list, or is ordered before one in the list that wrote it, or before a later one of its own
-//! stream whose entry covers it.
+//! list, or is ordered before one of its own context in the list that wrote it, or before a later one
+//! of its own stream whose entry covers it. A writer in another context cannot stand for it: if that
+//! context is lost, waits for the writer end at once, while the earlier work may still be running.
 
 use std::mem;
 use std::sync::Arc;
@@ -29,14 +30,22 @@ struct Use {
     last_use: u64,
     /// Its last write, or 0, which counts as finished.
     last_write: u64,
+    /// Another context has written all of it since.
+    is_overwritten: bool,
 }
 
 impl Use {
+    /// Whether one of its operations no longer matters. A lost context runs nothing.
+    #[inline]
+    fn is_over(&self, op: u64) -> bool {
+        self.timeline.has_finished(op) || (self.is_overwritten && self.timeline.is_lost())
+    }
+
     /// Notes the operation that a read or a write of this range must follow, if it is still going.
     #[inline]
     fn hold_up(&self, writes: bool, waits: &mut Waits) {
         let op = if writes { self.last_use } else { self.last_write };
-        if self.timeline.has_finished(op) {
+        if self.is_over(op) {
             return;
         }
         match waits.iter_mut().find(|wait| Arc::ptr_eq(&wait.timeline, &self.timeline)) {
@@ -60,7 +69,8 @@ impl Usage {
         let [entry] = &mut self.uses[..] else { return false };
         let is_same = Arc::ptr_eq(&entry.timeline, stream)
             && entry.start == access.start
-            && entry.end == access.end;
+            && entry.end == access.end
+            && !entry.is_overwritten;
         if is_same {
             entry.last_use = op;
             entry.last_write = if access.writes { op } else { entry.last_write };
@@ -83,7 +93,7 @@ impl Usage {
         while let Some(entry) = self.uses.get_mut(index) {
             let is_ours = Arc::ptr_eq(&entry.timeline, stream);
             if is_ours && (entry.start, entry.end) == (start, end) {
-                entry.last_use = op;
+                (entry.last_use, entry.is_overwritten) = (op, false);
                 entry.last_write = if writes { op } else { entry.last_write };
                 (index, entered) = (index + 1, true);
                 continue;
@@ -91,16 +101,19 @@ impl Usage {
             if !is_ours && entry.start < end && start < entry.end {
                 entry.hold_up(writes, waits);
             }
-            let is_replaced = writes && start <= entry.start && entry.end <= end;
-            if is_replaced || entry.timeline.has_finished(entry.last_use) {
+            let is_covered = writes && start <= entry.start && entry.end <= end;
+            entry.is_overwritten |= is_covered;
+            let is_replaced = is_covered && entry.timeline.shares_context_with(stream);
+            if is_replaced || entry.is_over(entry.last_use) {
                 released.push(self.uses.swap_remove(index).timeline);
             } else {
                 index += 1;
             }
         }
         if !entered {
-            let last_write = if writes { op } else { 0 };
-            self.uses.push(Use { start, end, timeline: stream.clone(), last_use: op, last_write });
+            let (timeline, last_write) = (stream.clone(), if writes { op } else { 0 });
+            let is_overwritten = false;
+            self.uses.push(Use { start, end, timeline, last_use: op, last_write, is_overwritten });
             if self.uses.len() >= LONG.max(2 * self.compacted) {
                 self.compact(released);
             }
@@ -126,6 +139,7 @@ impl Usage {
                 entry.end = entry.end.max(next.end);
                 entry.last_use = entry.last_use.max(next.last_use);
                 entry.last_write = entry.last_write.max(next.last_write);
+                entry.is_overwritten &= next.is_overwritten;
             }
             // Streams that were dropped without a wait would otherwise pile up here.
             if entry.timeline.ended_after_close() {
@@ -135,5 +149,38 @@ impl Usage {
             }
         }
         self.compacted = self.uses.len();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::order::{BatchingQueue, Slot};
+    use crate::{Context, ContextOptions, Device, Error, ErrorKind, Result};
+
+    fn stream(context: &Context) -> Result<Arc<Timeline>> {
+        let queue = BatchingQueue::new(context.0.backend.queue(0)?, false);
+        Ok(Timeline::new(queue, context.0.health.clone()))
+    }
+
+    #[test]
+    fn a_write_stands_only_for_its_own_contexts_work() -> Result<()> {
+        let [first, second] = [(); 2].map(|()| ContextOptions::new().open(Device::cpu()).unwrap());
+        let (mut usage, write) = (Usage::default(), Slot::new().access(0, 8, true));
+        let mut pending_after = |stream: &Arc<Timeline>| {
+            usage.record(stream, 1, &write, &mut Waits::new(), &mut Released::new());
+            let mut ids: Vec<_> = usage.pending(true).iter().map(|it| it.timeline.id()).collect();
+            ids.sort();
+            ids
+        };
+        let [a, b, c, d] = [&first, &first, &second, &second].map(|it| stream(it).unwrap());
+        assert_eq!(pending_after(&a), [a.id()]);
+        assert_eq!(pending_after(&b), [b.id()]);
+        assert_eq!(pending_after(&c), [b.id(), c.id()]);
+        // What a lost context wrote is no obstacle once it has been overwritten.
+        let fault = Error::new(ErrorKind::ContextLost, "").with_driver_code(700);
+        assert!(first.0.health.watch::<()>(Err(fault)).is_err());
+        assert_eq!(pending_after(&d), [d.id()]);
+        Ok(())
     }
 }

@@ -36,7 +36,7 @@ impl Stream {
 
     pub(super) fn mark(&self, timed: bool) -> Result<Event> {
         self.submit(iter::empty(), |operation| {
-            let event = operation.queue.record(timed, None)?;
+            let event = operation.queue.flushed()?.record(timed, None)?;
             Ok(Event {
                 event,
                 point: self.point(operation.number()),

@@ -12,16 +12,17 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
 pub use completion::Completion;
 pub use event::Event;
+pub(crate) use submit::MARKED_BYTES;
 
 use crate::backend::{Progress, Queue};
 use crate::graph::{Enclosing, Recorder};
-use crate::order::Timeline;
+use crate::memory::Exposure;
+use crate::order::{BatchingQueue, Timeline};
 use crate::{Context, Result};
 
 /// A queue of work that runs in order, beside the host and beside other streams.
@@ -42,12 +43,12 @@ use crate::{Context, Result};
 pub struct Stream(Arc<Shared>);
 
 struct Shared {
-    queue: Arc<dyn Queue>,
+    queue: Arc<BatchingQueue>,
     timeline: Arc<Timeline>,
     /// Held while an operation is submitted, so that numbers follow the queue's order.
     seen: Mutex<submit::Seen>,
-    /// Others hold the raw handle, so the queue may have work that the timeline knows nothing of.
-    is_shared: AtomicBool,
+    /// What its launches may reach through exports, by id, where the context survives faults.
+    exports: Mutex<Vec<(u64, Exposure)>>,
     /// Where its work goes instead of the queue, if it records a graph.
     recorder: Option<Box<Recorder>>,
     enclosing: Enclosing,
@@ -81,11 +82,12 @@ impl Stream {
         is_shared: bool,
         recorder: Option<Box<Recorder>>,
     ) -> Self {
+        let queue = BatchingQueue::new(queue, is_shared);
         Self(Arc::new(Shared {
             timeline: Timeline::new(queue.clone(), context.0.health.clone()),
             queue,
             seen: Mutex::default(),
-            is_shared: AtomicBool::new(is_shared),
+            exports: Mutex::default(),
             recorder,
             enclosing: Enclosing::default(),
             #[cfg(feature = "blas")]
@@ -118,20 +120,20 @@ impl Stream {
 
     /// A stream of that context that runs its work: this one, if it will do.
     pub(crate) fn immediate_in(&self, context: &Context) -> Result<Self> {
-        let will_do = !self.is_recording() && self.context().is_same_as(context);
-        if will_do { Ok(self.clone()) } else { context.stream() }
+        match self.recorder() {
+            _ if !self.context().is_same_as(context) => context.stream(),
+            Some(recorder) => recorder.side_stream(context),
+            None => Ok(self.clone()),
+        }
     }
 
-    /// For calls that put no work on it.
-    pub(crate) fn queue(&self) -> &dyn Queue {
-        &*self.0.queue
+    #[inline]
+    pub(crate) fn queue(&self) -> &Arc<BatchingQueue> {
+        &self.0.queue
     }
 
-    /// For work that the timeline will know nothing of.
-    #[cfg(feature = "blas")]
-    pub(crate) fn raw_queue(&self) -> &dyn Queue {
-        self.0.is_shared.store(true, Ordering::Relaxed);
-        &*self.0.queue
+    pub(crate) fn exports(&self) -> &Mutex<Vec<(u64, Exposure)>> {
+        &self.0.exports
     }
 
     #[cfg(feature = "blas")]
@@ -161,8 +163,7 @@ impl Stream {
     /// To let work that you put on it use a buffer, [`export`](Self::export) the buffer. Do not
     /// capture it into a graph: the events that order buffers would be captured too.
     pub fn as_raw(&self) -> Option<*mut c_void> {
-        self.0.is_shared.store(true, Ordering::Relaxed);
-        self.0.queue.raw().filter(|_| !self.is_recording())
+        self.0.queue.share().raw().filter(|_| !self.is_recording())
     }
 
     /// The context that it belongs to.
@@ -174,11 +175,11 @@ impl Stream {
     /// Waits for all its work, and reports a kernel that failed.
     pub fn synchronize(&self) -> Result<()> {
         self.refuse_if_recording()?;
-        let Shared { queue, timeline, is_shared, context, .. } = &*self.0;
+        let Shared { queue, timeline, context, .. } = &*self.0;
         context.0.health.run(|| {
             let tail = timeline.submitted();
-            if !timeline.has_finished(tail) || is_shared.load(Ordering::Relaxed) {
-                queue.synchronize()?;
+            if !timeline.has_finished(tail) || queue.is_shared() {
+                queue.flushed()?.synchronize()?;
                 timeline.note_finished(tail);
             }
             Ok(())
@@ -188,13 +189,12 @@ impl Stream {
     /// Whether all its work has ended. This does not wait, but does report a kernel that failed.
     pub fn is_idle(&self) -> Result<bool> {
         self.refuse_if_recording()?;
-        self.context().0.health.check()?;
-        match self.0.queue.poll() {
+        let health = &self.context().0.health;
+        let queue = health.run(|| self.0.queue.flushed())?;
+        match queue.poll() {
             Progress::Running => Ok(false),
             Progress::Done => Ok(true),
-            Progress::Failed => {
-                self.context().0.health.watch(self.0.queue.synchronize()).map(|()| true)
-            }
+            Progress::Failed => health.watch(queue.synchronize()).map(|()| true),
         }
     }
 

@@ -5,14 +5,17 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{Shared, Stream};
-use crate::backend::{Event, Queue};
-use crate::memory::Use;
+use crate::backend::{Command, Event, Queue};
+use crate::graph::{self, Step};
+use crate::memory::{self, Exposure, Exposures, Use};
 use crate::order::ledger::{self, Waits};
-use crate::order::{Access, Point, Timeline};
-use crate::{Error, ErrorKind, Result};
+use crate::order::{Access, BatchingQueue, Point, Timeline};
+use crate::{Error, ErrorKind, Kernel, Result};
 
 /// How many other streams [`Seen`] remembers. Forgetting one costs only a repeated wait.
 const REMEMBERED: usize = 32;
+/// A copy of at least this many bytes records its event at once, so that others can overlap it.
+pub(crate) const MARKED_BYTES: usize = 256 << 10;
 
 /// The last operation of each other stream that this one already waits for, by timeline id.
 #[derive(Default)]
@@ -34,7 +37,7 @@ impl Seen {
 
 /// An operation while it is being submitted.
 pub(crate) struct Operation<'a> {
-    pub queue: &'a dyn Queue,
+    pub queue: &'a BatchingQueue,
     /// Its place among the operations of all streams.
     pub clock: u64,
     /// Set this to record an event at once, where a late one would cost overlap.
@@ -52,7 +55,7 @@ impl Operation<'_> {
         event: &Arc<dyn Event>,
         on_host: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        if self.queue.wait(event)? { Ok(()) } else { on_host() }
+        if self.queue.unflushed().wait(event)? { Ok(()) } else { on_host() }
     }
 
     pub fn number(&self) -> u64 {
@@ -67,38 +70,54 @@ impl Drop for Operation<'_> {
         self.timeline.publish(self.op);
         if self.finished {
             self.timeline.note_finished(self.op);
-        } else if self.mark || self.timeline.wants_mark(self.op) {
+        } else if (self.mark || self.timeline.wants_mark(self.op)) && !self.queue.is_batching() {
             self.timeline.mark();
         }
     }
 }
 
 impl Stream {
-    /// Runs `work` as one operation with these uses, or records it. It must not wait.
+    /// Runs a command as one operation with these uses, or records it.
+    ///
+    /// # Safety
+    /// The command touches only these regions, each as its mode allows, and is otherwise sound as
+    /// [`Command::run`] says. Only regions of different buffers are checked for overlap here.
     #[inline]
+    pub(crate) unsafe fn issue(&self, uses: &[Use<'_>], command: Command) -> Result<()> {
+        self.refuse_if_enclosing()?;
+        memory::refuse_overlap(uses)?;
+        if let Some(recorder) = self.recorder() {
+            return recorder.push(uses, Some(Step::Command(command.into())));
+        }
+        self.run(uses, &[], |operation| {
+            if let Command::Copy { rows, .. } = command {
+                operation.mark = rows.width * rows.height >= MARKED_BYTES;
+            }
+            // SAFETY: the caller vouches for the command, and the ledger keeps its regions alive.
+            unsafe { operation.queue.run(&command) }
+        })
+    }
+
+    /// As [`issue`](Self::issue), for work that no command describes. It must not wait.
     pub(crate) fn enqueue(
         &self,
         uses: &[Use<'_>],
         work: impl Fn(&dyn Queue) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.enqueue_marked(uses, false, work)
-    }
-
-    /// As [`enqueue`](Self::enqueue), with [`Operation::mark`] set as given.
-    #[inline]
-    pub(crate) fn enqueue_marked(
-        &self,
-        uses: &[Use<'_>],
-        mark: bool,
-        work: impl Fn(&dyn Queue) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<()> {
         self.refuse_if_enclosing()?;
-        self.enter(uses, mark, work)
+        memory::refuse_overlap(uses)?;
+        match self.recorder() {
+            Some(recorder) => recorder.push(uses, Some(Step::Work(Arc::new(work)))),
+            None => self.run(uses, &[], |operation| work(operation.queue.flushed()?)),
+        }
     }
 
     /// An operation that does nothing, and is ordered as if it made these uses.
     pub(crate) fn note_uses(&self, uses: &[Use<'_>]) -> Result<()> {
-        self.note_uses_with(uses, |_| ())
+        match self.recorder() {
+            Some(recorder) => recorder.push(uses, None),
+            None => self.run(uses, &[], |_| Ok(())),
+        }
     }
 
     /// The same, which also tells the queue something, now or in each replay.
@@ -107,27 +126,46 @@ impl Stream {
         uses: &[Use<'_>],
         tell: impl Fn(&dyn Queue) + Send + Sync + 'static,
     ) -> Result<()> {
-        self.enter(uses, false, move |queue| {
+        let work = move |queue: &dyn Queue| {
             tell(queue);
             Ok(())
+        };
+        match self.recorder() {
+            Some(recorder) => recorder.push(uses, Some(Step::Work(Arc::new(work)))),
+            None => self.run(uses, &[], |operation| work(operation.queue.unflushed())),
+        }
+    }
+
+    /// Runs `work` as one operation that makes these uses and launches these kernels. What it writes
+    /// gets the statuses and the damage of what it reads.
+    #[inline]
+    pub(crate) fn run(
+        &self,
+        uses: &[Use<'_>],
+        kernels: &[Kernel],
+        work: impl FnOnce(&mut Operation<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.pass_on_status(uses)?;
+        let modules = kernels.iter().map(|kernel| kernel.module().access(false));
+        self.submit(uses.iter().filter_map(Use::access).chain(modules), |operation| {
+            kernels.iter().for_each(|kernel| kernel.0.last_launch.set(operation.clock));
+            let outcome = work(operation);
+            if self.context().survives_faults() {
+                let exposures = self.exposures(uses, kernels);
+                memory::pass_on_damage(operation.queue.flushed()?, exposures, outcome.is_ok());
+            }
+            outcome
         })
     }
 
-    #[inline]
-    fn enter(
-        &self,
-        uses: &[Use<'_>],
-        mark: bool,
-        work: impl Fn(&dyn Queue) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<()> {
-        if let Some(recorder) = self.recorder() {
-            return recorder.work(uses, work);
+    #[inline(never)]
+    fn exposures(&self, uses: &[Use<'_>], kernels: &[Kernel]) -> Exposures {
+        let mut all: Exposures = uses.iter().filter_map(Exposure::of).collect();
+        all.extend(kernels.iter().map(|kernel| Exposure::of_target(kernel.module().damage(false))));
+        if !kernels.is_empty() {
+            all.extend(self.0.exports.lock().iter().map(|(_, export)| export.clone()));
         }
-        self.pass_on_status(uses)?;
-        self.submit(uses.iter().filter_map(Use::access), |operation| {
-            operation.mark = mark;
-            work(operation.queue)
-        })
+        all
     }
 
     #[inline]
@@ -152,12 +190,14 @@ impl Stream {
         let Shared { queue, timeline, seen, context, .. } = &*self.0;
         self.refuse_if_recording()?;
         context.0.health.check()?;
+        if graph::is_recording_here() {
+            graph::refuse_conflict(&mut accesses.clone())?;
+        }
         let mut waits = Waits::new();
         let mut seen = seen.lock();
         let op = timeline.submitted() + 1;
         let clock = ledger::record(timeline, op, accesses, &mut waits)?;
-        let mut operation =
-            Operation { queue: &**queue, clock, mark: false, finished: false, timeline, op };
+        let mut operation = Operation { queue, clock, mark: false, finished: false, timeline, op };
         if waits.is_empty() {
             // It owns nothing, and its destructor is a call that a launch would notice.
             mem::forget(waits);

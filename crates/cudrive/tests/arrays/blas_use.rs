@@ -210,7 +210,23 @@ fn two_handles_on_one_variable_are_refused(context: &Context) -> Outcome {
         ".version 8.0\n.target sm_52\n.address_size 64\n.visible .global .f32 table[4];",
     )?;
     let (x, mut y) = (module.variable::<f32>("table")?, module.variable::<f32>("table")?);
-    refused(context.stream()?.blas().axpy(1.0, &x, &mut y), InvalidInput, &["`y` overlaps"]);
+    let (stream, words) = (context.stream()?, &["overlaps", "handles on the same memory"]);
+    refused(stream.blas().axpy(1.0, &x, &mut y), InvalidInput, words);
+    refused(stream.copy(x.slice(..3)?, y.slice_mut(1..)?), InvalidInput, words);
+    refused(
+        stream.copy_2d(&x, &mut y, cudrive::Copy2d::new(1, 2).source_stride(2)),
+        InvalidInput,
+        words,
+    );
+    refused(context.record(|stream| stream.copy(&x, &mut y)), InvalidInput, words);
+    stream.fill(y.slice_mut(..2)?, 1.0)?;
+    stream.copy(x.slice(..2)?, y.slice_mut(2..)?)?;
+    // An assignment goes through a temporary array.
+    cudrive::array::ArrayViewMut::from(y.view_mut()).assign(&stream, &x)?;
+    assert_eq!(stream.download(&x)?, [1.0; 4]);
+    let mut kept = cudrive::DeviceVec::from_buffer(&stream, y, 0)?;
+    let selection = cudrive::array::ArrayView::from(x.view()).select(true);
+    refused(selection.eval_into(&stream, &mut kept), InvalidInput, words);
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Arrays, device vectors, graphs and BLAS, on each device present.
 
+mod batches;
 mod blas;
 mod blas_order;
 mod blas_use;
@@ -9,6 +10,7 @@ mod elementwise;
 mod files;
 mod fixtures;
 mod folds;
+mod graph_memory;
 mod graphs;
 mod in_kernel;
 mod integer_folds;
@@ -16,11 +18,13 @@ mod large;
 mod long_expressions;
 mod random;
 mod receipts;
+mod recording_rules;
 mod vectors;
 mod views;
 
 fn main() -> std::process::ExitCode {
     cudrive_testkit::run([
+        batches::cases(),
         blas::cases(),
         blas_order::cases(),
         blas_use::cases(),
@@ -29,6 +33,7 @@ fn main() -> std::process::ExitCode {
         elementwise::cases(),
         files::cases(),
         folds::cases(),
+        graph_memory::cases(),
         graphs::cases(),
         in_kernel::cases(),
         integer_folds::cases(),
@@ -36,6 +41,7 @@ fn main() -> std::process::ExitCode {
         long_expressions::cases(),
         random::cases(),
         receipts::cases(),
+        recording_rules::cases(),
         vectors::cases(),
         views::cases(),
     ])

@@ -1,12 +1,15 @@
 //! Seeded random numbers.
 
-use cudrive::array::{Array, ArrayOps, Random};
+use cudrive::array::{Array, ArrayOps, Expr, Random};
 use cudrive::graph::Parameter;
-use cudrive::{Context, f16};
-use cudrive_testkit::{Case, Outcome, cases};
+use cudrive::{Context, ContextOptions, Device, ErrorKind, Result, Stream, f16};
+use cudrive_testkit::{Case, Outcome, cases, refused};
 
 pub fn cases() -> Vec<Case> {
-    cases! { each: the_bits_are_philox, the_distributions_are_right, a_graph_can_change_its_seed; }
+    cases! {
+        each: the_bits_are_philox, the_distributions_are_right, a_graph_can_change_its_seed,
+            graphs_draw_what_the_code_would, a_draw_on_another_thread_is_refused;
+    }
 }
 
 fn philox(mut x: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
@@ -68,5 +71,92 @@ fn a_graph_can_change_its_seed(context: &Context) -> Outcome {
     graph.set(&seed, 2)?;
     stream.replay(&graph)?;
     assert_eq!(bits.to_vec(&stream)?, philox([0; 4], [2, 0]));
+    Ok(())
+}
+
+type Draws<'a> = dyn FnMut(&Stream, &mut Random<'static>, &mut Array<u32>) -> Result<()> + 'a;
+
+fn mix(stream: &Stream, state: &mut Array<u32>, bits: Expr<'_, u32>) -> Result<()> {
+    state.update(stream, |state| state * 31 + bits)
+}
+
+/// Runs `body` so many times, on the host or as a loop on the device.
+fn repeat(stream: &Stream, passes: i32, mut body: impl FnMut(&Stream) -> Result<()>) -> Result<()> {
+    if !stream.is_recording() {
+        return (0..passes).try_for_each(|_| body(stream));
+    }
+    stream.repeat_while(&mut Array::full(stream, [], passes)?, |stream, left| {
+        body(stream).and_then(|()| left.update(stream, |left| left - 1))
+    })
+}
+
+fn graphs_draw_what_the_code_would(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let programs: [&mut Draws<'_>; 6] = [
+        &mut |stream, random, state| {
+            let (first, _unused, second) = (random.bits(3), random.bits(3), random.bits(3));
+            [second, first.clone(), first].into_iter().try_for_each(|it| mix(stream, state, it))
+        },
+        &mut |stream, random, state| {
+            let fixed = random.bits(3);
+            repeat(stream, 3, |stream| {
+                mix(stream, state, fixed.clone())?;
+                repeat(stream, 2, |stream| mix(stream, state, random.bits(3)))
+            })
+        },
+        &mut |stream, _, state| {
+            let mut local = Random::new(9);
+            mix(stream, state, local.bits(3))?;
+            repeat(stream, 3, |stream| {
+                mix(stream, state, local.bits(3))?;
+                mix(stream, state, Random::new(4).bits(3))
+            })?;
+            mix(stream, state, local.bits(3))
+        },
+        &mut |stream, random, state| {
+            let mut twin = random.clone();
+            mix(stream, state, random.bits(3))?;
+            repeat(stream, 2, |stream| mix(stream, state, twin.bits(3)))
+        },
+        &mut |stream, random, state| {
+            repeat(stream, 0, |stream| mix(stream, state, random.bits(3)))?;
+            mix(stream, state, random.bits(3))
+        },
+        &mut |stream, random, state| {
+            if !stream.is_recording() {
+                return (0..2).try_for_each(|_| mix(stream, state, random.bits(3)));
+            }
+            let inner = stream.context().record(|stream| mix(stream, state, random.bits(3)))?;
+            (0..2).try_for_each(|_| stream.replay(&inner))
+        },
+    ];
+    for (index, program) in programs.into_iter().enumerate() {
+        let start = || (Random::new(7), Array::<u32>::zeros(&stream, 3).unwrap());
+        let ((mut random, mut direct), (mut again, mut replayed)) = (start(), start());
+        assert_eq!(again.bits(3).to_vec(&stream)?, random.bits(3).to_vec(&stream)?);
+        let graph = context.record(|stream| program(stream, &mut again, &mut replayed))?;
+        for _ in 0..3 {
+            let early = (again.bits(3), random.bits(3));
+            stream.replay(&graph)?;
+            program(&stream, &mut random, &mut direct)?;
+            assert_eq!(replayed.to_vec(&stream)?, direct.to_vec(&stream)?, "program {index}");
+            assert_eq!(early.0.to_vec(&stream)?, early.1.to_vec(&stream)?, "program {index}");
+        }
+        let elsewhere = ContextOptions::new().open(Device::cpu())?.stream()?;
+        assert_eq!(again.clone().bits(3).to_vec(&elsewhere)?, random.bits(3).to_vec(&stream)?);
+    }
+    Ok(())
+}
+
+fn a_draw_on_another_thread_is_refused(context: &Context) -> Outcome {
+    let mut random = Random::new(1);
+    let recorded = context.record(|stream| {
+        std::thread::scope(|scope| {
+            let local = scope.spawn(|| Random::new(1).bits(3).eval(stream).map(drop));
+            local.join().unwrap().unwrap();
+            scope.spawn(|| random.bits(3).eval(stream).map(drop)).join().unwrap()
+        })
+    });
+    refused(recorded, ErrorKind::InvalidInput, &["another thread"]);
     Ok(())
 }

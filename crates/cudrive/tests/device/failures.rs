@@ -28,10 +28,12 @@ fn fault_and_drop_everything() -> Outcome {
         (context.stream()?, context.stream()?, Mix::new(&context)?, kernel(&context, "poke")?);
     let (mut buffer, pinned) = (stream.zeros::<u32>(4)?, context.pinned::<u32>(4)?);
     let registered = context.register(vec![7_u8; 3])?;
+    let mut written = context.register(vec![0_u32; 4])?;
     let gate = std::mem::ManuallyDrop::new(Gate::new(&context)?);
     mix.run(&stream, &mut buffer, &pinned, 0)?;
     gate.hold(&stream)?;
     poke_null(&stream, &poke)?;
+    stream.copy(&buffer, &mut written)?;
     let future = stream.completion()?;
     let words = ["context is lost", "CUDA_ERROR_ILLEGAL_ADDRESS", "`poke`, `gate`, `mix`"];
     let first =
@@ -47,6 +49,7 @@ fn fault_and_drop_everything() -> Outcome {
         assert_eq!(error.unwrap().to_string(), first.to_string());
     }
     assert_eq!(registered.into_vec()?, [7; 3]);
+    assert_eq!(written.into_vec().unwrap_err().error().kind(), ErrorKind::ContextLost);
     print!("done");
     Ok(())
 }
@@ -65,7 +68,7 @@ fn a_fault_is_reported_once_to_whoever_depends_on_it(context: &Context) -> Outco
     assert_eq!(unrelated.download(&unrelated.zeros::<u8>(1)?)?, [0]);
     refused(dependent.download(&bytes), ErrorKind::KernelFault, &["poke", "argument 1, 4 × u8"]);
     stream.synchronize()?;
-    assert_eq!(dependent.download(&bytes)?, [0; 4]);
+    dependent.synchronize()?;
 
     poke_null(&stream, &poke)?;
     refused(pollster::block_on(stream.completion()?), ErrorKind::KernelFault, &["null"]);

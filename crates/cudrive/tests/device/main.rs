@@ -7,6 +7,7 @@ mod buffers;
 mod chains;
 mod contexts;
 mod copies;
+mod damage;
 mod driver;
 mod failures;
 mod fixtures;
@@ -29,6 +30,7 @@ fn main() -> std::process::ExitCode {
         chains::cases(),
         contexts::cases(),
         copies::cases(),
+        damage::cases(),
         driver::cases(),
         failures::cases(),
         grids::cases(),

@@ -287,6 +287,8 @@ fn unmapping_reports_an_overflow(context: &Context) -> Outcome {
         let mut mapped = gl::map(stream, &mut registered)?;
         stream.copy(found.storage(), &mut mapped)?;
         refused(gl::unmap(mapped), ErrorKind::Overflow, &["capacity of 3"]);
+        stream.copy(found.storage(), &mut gl::map(stream, &mut registered)?)?;
+        refused(gl::map(stream, &mut registered), ErrorKind::Overflow, &["the last mapping"]);
         assert_eq!(stream.download(&gl::map(stream, &mut registered)?)?, [1.0; 2]);
         Ok(())
     })
@@ -301,5 +303,6 @@ fn unmapping_leaves_a_fault_to_be_reported(context: &Context) -> Outcome {
         ErrorKind::KernelFault,
         &["past the end of argument 2, 2 × f32"],
     );
+    refused(gl::map(&rig.stream, &mut registered), ErrorKind::KernelFault, &["the last mapping"]);
     Ok(())
 }

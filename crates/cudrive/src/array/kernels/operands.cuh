@@ -15,6 +15,13 @@
 
 namespace cudrive {
 
+// A random draw's number, which is in device memory if replays or a loop's passes change it.
+struct Draw {
+    const Size* on_device;
+    Size fixed;
+    INLINE Size number() const { return on_device ? *on_device : fixed; }
+};
+
 // The operands at one place.
 struct Point {
 #define ARRAY(n, T) T a##n;

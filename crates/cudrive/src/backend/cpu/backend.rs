@@ -116,6 +116,8 @@ impl Backend for CpuBackend {
             runs_machine_code: false,
             gains_from_staging: false,
             concurrent_managed_access: true,
+            runs_graphs: false,
+            survives_faults: true,
         }
     }
 

@@ -38,9 +38,10 @@ impl Failures {
         Self(outcome.err().map(failure).into_iter().collect())
     }
 
-    /// Makes those that have just happened this line's own.
-    pub fn arise_on(&self, line: &Line) {
-        self.0.iter().for_each(|it| _ = it.home.set(ptr::from_ref(line).addr()));
+    /// Makes those that have just happened this line's own, and gives the first of them.
+    pub fn arise_on(&self, line: &Line) -> Option<Error> {
+        let new = self.0.iter().filter(|it| it.home.set(ptr::from_ref(line).addr()).is_ok());
+        new.map(|it| it.error.clone()).reduce(|first, _| first)
     }
 
     /// The earliest of a line's own that has not been taken, reported or not. The others go with it.

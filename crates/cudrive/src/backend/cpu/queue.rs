@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use super::backend::Shared;
 use super::event::{CpuEvent, Failures};
 use super::worker::Line;
-use crate::Result;
 #[cfg(feature = "blas")]
 use crate::backend::Workspace;
 use crate::backend::{Event, Progress, Queue, Route, Rows, Word};
+use crate::{Error, Result};
 
 /// An upload of up to this many bytes is copied aside, so that it need not wait for the stream.
 const SMALL_UPLOAD: usize = 64 << 10;
@@ -53,8 +53,8 @@ unsafe fn copy_now(memory: &Snapshot, route: Route, rows: Rows) {
         Route::Download { to, from } => (to, pointer(from).cast_const()),
     };
     for (t, f) in rows.offsets() {
-        // SAFETY: the caller's promise. Two handles to one module variable can still overlap.
-        unsafe { ptr::copy(from.add(f), to.add(t), rows.width) };
+        // SAFETY: the caller promises that both rows are valid, and apart.
+        unsafe { ptr::copy_nonoverlapping(from.add(f), to.add(t), rows.width) };
         match route {
             Route::Within { to, from } => {
                 memory.note_copy(to + t as u64, from + f as u64, rows.width)
@@ -94,6 +94,14 @@ impl Queue for CpuQueue {
 
     fn end_export(&self, id: u64) {
         self.exports.lock().remove(&id);
+    }
+
+    fn after(&self, callback: Box<dyn FnOnce(Option<Error>) + Send>) {
+        let line = self.line.clone();
+        self.line.push(Box::new(move |_| {
+            callback(line.take_fault());
+            Failures::default()
+        }));
     }
 
     unsafe fn copy(&self, route: Route, rows: Rows) -> Result<()> {
@@ -166,6 +174,6 @@ impl Queue for CpuQueue {
 
     #[cfg(feature = "blas")]
     unsafe fn lend_blas(&self, _: Workspace, _: &mut dyn FnMut(*mut c_void)) -> Result<()> {
-        Err(crate::Error::new(crate::ErrorKind::Unsupported, "the CPU device has no cuBLAS handle"))
+        Err(Error::new(crate::ErrorKind::Unsupported, "the CPU device has no cuBLAS handle"))
     }
 }

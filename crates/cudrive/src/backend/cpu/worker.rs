@@ -42,6 +42,8 @@ struct State {
     running: bool,
     has_thread: bool,
     failures: Failures,
+    /// The first of its own jobs' failures since this was last taken, reported or not.
+    fault: Option<Error>,
 }
 
 impl Line {
@@ -114,6 +116,10 @@ impl Line {
         self.state.lock().failures.report()
     }
 
+    pub fn take_fault(&self) -> Option<Error> {
+        self.state.lock().fault.take()
+    }
+
     fn run_until(&self, state: &mut MutexGuard<'_, State>, number: u64) {
         while state.finished < number {
             if !self.run_one(state) {
@@ -136,7 +142,8 @@ impl Line {
                 Failures::of(Err(Error::new(ErrorKind::KernelFault, message)))
             })
         });
-        later.arise_on(self);
+        let fault = later.arise_on(self);
+        state.fault = state.fault.take().or(fault);
         state.failures.extend(later);
         state.running = false;
         state.finished += 1;

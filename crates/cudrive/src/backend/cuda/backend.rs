@@ -96,9 +96,9 @@ impl CudaBackend {
         queue
     }
 
-    /// Whether a kernel can start while the one before it ends, in graphs too.
+    /// Whether a kernel may start while the one before it ends, in graphs too.
     pub(super) fn has_early_launches(&self) -> bool {
-        self.arch >= Arch::new(9, 0) && sys::version() >= Some(12040)
+        self.starts_early && self.arch >= Arch::new(9, 0) && sys::version() >= Some(12040)
     }
 
     pub(super) fn decide(&self) -> Result<&dyn Function> {
@@ -134,6 +134,8 @@ impl Backend for CudaBackend {
             runs_machine_code: true,
             gains_from_staging: true,
             concurrent_managed_access: self.concurrent_managed_access,
+            runs_graphs: !self.is_plain,
+            survives_faults: false,
         }
     }
 
@@ -266,7 +268,7 @@ impl Backend for CudaBackend {
     }
 
     fn load(&self, programs: &[Program]) -> Result<Box<dyn Module>> {
-        let starts_early = self.has_early_launches() && self.starts_early;
+        let starts_early = self.has_early_launches();
         Ok(Box::new(CudaModule::load(&self.context, self.arch, programs, starts_early)?))
     }
 

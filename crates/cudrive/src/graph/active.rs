@@ -1,0 +1,109 @@
+//! The recordings that this thread is within.
+//!
+//! Work that the thread puts on another stream meanwhile runs at once, and so ahead of all that has
+//! been recorded. It is refused if that order could be seen.
+
+use std::cell::{Cell, RefCell};
+
+use super::Recorder;
+use crate::memory::{Allocation, Origin};
+use crate::order::Access;
+use crate::{Error, ErrorKind, Result, Stream, fork};
+
+thread_local! {
+    /// The outermost first.
+    static STREAMS: RefCell<Vec<Stream>> = const { RefCell::new(Vec::new()) };
+    /// Its length. This has no destructor, which makes it quicker to reach.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Runs `work` within the stream's recording.
+pub(super) fn within<T>(stream: &Stream, work: impl FnOnce() -> T) -> T {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            DEPTH.set(DEPTH.get() - 1);
+            drop(STREAMS.with_borrow_mut(Vec::pop));
+        }
+    }
+    // A thread that is ending may have lost its list. Its recordings then go unwatched.
+    let is_listed = STREAMS.try_with(|streams| streams.borrow_mut().push(stream.clone())).is_ok();
+    let _leave = is_listed.then(|| (DEPTH.set(DEPTH.get() + 1), Leave));
+    work()
+}
+
+/// Runs work that gives something back, and so must not be refused for a conflict.
+pub(crate) fn unchecked<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DEPTH.set(self.0);
+        }
+    }
+    let _restore = Restore(DEPTH.replace(0));
+    work()
+}
+
+#[inline]
+pub(crate) fn is_recording_here() -> bool {
+    DEPTH.get() > 0
+}
+
+/// Their streams, the innermost first.
+pub(crate) fn recordings_here() -> impl Iterator<Item = Stream> {
+    (0..DEPTH.get()).rev().map(|index| STREAMS.with_borrow(|streams| streams[index].clone()))
+}
+
+fn recorder(stream: &Stream) -> &Recorder {
+    stream.recorder().expect("only streams that record are listed")
+}
+
+/// Checks work that is about to run.
+#[cold]
+pub(crate) fn refuse_conflict(accesses: &mut dyn Iterator<Item = Access>) -> Result<()> {
+    refuse_ahead_of(recordings_here(), &accesses.collect::<Vec<_>>())
+}
+
+/// Checks work that is about to go into `target`, past any recordings that were begun within that one.
+pub(super) fn refuse_conflict_beside(target: &Recorder, accesses: &[Access]) -> Result<()> {
+    let is_other = |stream: &Stream| !std::ptr::eq(recorder(stream), target);
+    refuse_ahead_of(recordings_here().take_while(is_other), accesses)
+}
+
+fn refuse_ahead_of(mut streams: impl Iterator<Item = Stream>, accesses: &[Access]) -> Result<()> {
+    if streams.any(|stream| !recorder(&stream).admit_work_elsewhere(accesses)) {
+        let message = "work on another stream conflicts with what this thread has recorded";
+        return Err(Error::new(ErrorKind::InvalidInput, message)
+            .note("it uses a buffer that the recorded work uses, and would run ahead of that")
+            .note(
+                "use the stream that the closure is given, and take `blas()` from that one too",
+            ));
+    }
+    Ok(())
+}
+
+/// Checks a guard that is about to be taken.
+#[inline]
+pub(crate) fn refuse_host_access(access: Option<Access>) -> Result<()> {
+    let conflicts = |stream: Stream| access.is_some_and(|it| recorder(&stream).conflicts_with(&it));
+    if recordings_here().any(conflicts) {
+        let message = "the host cannot use a buffer in the middle of recorded work that uses it";
+        return Err(Error::new(ErrorKind::InvalidInput, message)
+            .note("nothing has run yet: read or write it before or after a replay"));
+    }
+    Ok(())
+}
+
+/// Says that the allocation's buffer has been dropped.
+#[cold]
+pub(crate) fn note_drop(allocation: &Allocation) {
+    if fork::in_child() {
+        return;
+    }
+    if let Origin::Part(part) = &allocation.origin {
+        part.give_back();
+    }
+    if !allocation.status.is_exempt {
+        recordings_here().for_each(|stream| recorder(&stream).arena().note_drop(allocation));
+    }
+}

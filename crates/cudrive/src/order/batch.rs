@@ -1,0 +1,289 @@
+//! Work that a stream has held back, and the graphs that stand in for batches that come again.
+//!
+//! A graph is launched only in place of a batch that it equals. So it need not keep any memory
+//! alive: whoever submitted that batch has seen to that.
+
+use std::iter;
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::backend::{Backend, Capture, Command, Executable, Function, Launch, Node, Queue};
+use crate::launch::{INLINE_ARGS, RawArg};
+
+/// A batch is issued once it has this many steps, so that the device starts while the host goes on.
+const MOST_STEPS: usize = 256;
+/// With fewer steps, a graph saves nothing.
+const LEAST_STEPS: usize = 3;
+/// How many different batches are remembered at each position.
+const VARIANTS: usize = 4;
+/// Batches after this many in one run are not remembered.
+const POSITIONS: usize = 1024;
+/// The device memory that a graph is taken to need for each step. The driver does not say.
+const BYTES_PER_STEP: usize = 4 << 10;
+
+#[derive(Clone, Default)]
+pub(super) struct Batch {
+    steps: Vec<Step>,
+    /// The arguments of all its launches, and the length of each.
+    bytes: Vec<u8>,
+    lens: Vec<u32>,
+}
+
+#[derive(Clone)]
+enum Step {
+    Launch(HeldLaunch),
+    Command(Box<Command>),
+}
+
+#[derive(Clone)]
+struct HeldLaunch {
+    function: Arc<dyn Function>,
+    /// The grid, the block and the shared bytes.
+    shape: ([u32; 3], [u32; 3], u32),
+    cooperative: bool,
+    /// Its parts of the batch's `bytes` and `lens`.
+    bytes: Range<usize>,
+    lens: Range<usize>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.steps.len() >= MOST_STEPS
+    }
+
+    pub fn clear(&mut self) {
+        self.steps.clear();
+        self.bytes.clear();
+        self.lens.clear();
+    }
+
+    #[inline]
+    pub fn push_launch(&mut self, function: &Arc<dyn Function>, launch: &Launch<'_>) {
+        let (bytes, lens) = (self.bytes.len(), self.lens.len());
+        for arg in launch.args {
+            self.bytes.extend_from_slice(arg.bytes());
+            self.lens.push(arg.bytes().len() as u32);
+        }
+        self.steps.push(Step::Launch(HeldLaunch {
+            function: function.clone(),
+            shape: (launch.grid, launch.block, launch.shared_bytes),
+            cooperative: launch.cooperative,
+            bytes: bytes..self.bytes.len(),
+            lens: lens..self.lens.len(),
+        }));
+    }
+
+    pub fn push_command(&mut self, command: &Command) {
+        self.steps.push(Step::Command(Box::new(*command)));
+    }
+
+    fn launches(&self) -> impl Iterator<Item = &HeldLaunch> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Launch(launch) => Some(launch),
+            Step::Command(_) => None,
+        })
+    }
+
+    fn with_launch<T>(&self, held: &HeldLaunch, then: impl FnOnce(&Launch<'_>) -> T) -> T {
+        let mut rest = &self.bytes[held.bytes.clone()];
+        let arg = |&len: &u32| RawArg::of_bytes(rest.split_off(..len as usize).unwrap_or_default());
+        let args: SmallVec<[_; INLINE_ARGS]> =
+            self.lens[held.lens.clone()].iter().map(arg).collect();
+        let ((grid, block, shared_bytes), cooperative) = (held.shape, held.cooperative);
+        then(&Launch { grid, block, shared_bytes, cooperative, args: &args })
+    }
+
+    /// Whether one graph can serve both: they differ at most in their launches' shapes and arguments.
+    fn is_like(&self, other: &Self) -> bool {
+        self.steps.len() == other.steps.len()
+            && iter::zip(&self.steps, &other.steps).all(|pair| match pair {
+                (Step::Launch(a), Step::Launch(b)) => {
+                    Arc::ptr_eq(&a.function, &b.function) && a.cooperative == b.cooperative
+                }
+                (Step::Command(a), Step::Command(b)) => a == b,
+                _ => false,
+            })
+    }
+
+    /// The launches that differ from those of a batch that is like it, each after its number.
+    fn changes_from<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = (usize, &'a HeldLaunch)> {
+        let differs = |new: &HeldLaunch, was: &HeldLaunch| {
+            new.shape != was.shape || self.bytes[new.bytes.clone()] != old.bytes[was.bytes.clone()]
+        };
+        let pairs = iter::zip(self.launches(), old.launches()).enumerate();
+        pairs.filter_map(move |(number, (new, was))| differs(new, was).then_some((number, new)))
+    }
+
+    /// # Safety
+    /// Each step is sound on this queue, as whoever pushed it promised.
+    unsafe fn issue_step(&self, step: &Step, queue: &dyn Queue) -> Result<()> {
+        // SAFETY: the caller's promise is the one that each of these needs.
+        unsafe {
+            match step {
+                Step::Launch(it) => self.with_launch(it, |all| it.function.launch(queue, all)),
+                Step::Command(command) => command.run(queue),
+            }
+        }
+    }
+
+    fn capture(&self, backend: &dyn Backend) -> Result<Built> {
+        #[cfg(feature = "blas")]
+        for step in &self.steps {
+            if let Step::Command(command) = step
+                && let Command::Blas(call, _) = &**command
+            {
+                backend.prepare_blas(Some(call), true)?;
+            }
+        }
+        let mut nodes = Vec::new();
+        let executable = backend.capture(&mut |capture: &mut dyn Capture| {
+            nodes.clear();
+            for step in &self.steps {
+                // SAFETY: a capture's queue only notes the step.
+                unsafe { self.issue_step(step, capture.queue()) }?;
+                if matches!(step, Step::Launch(_)) {
+                    nodes.push(capture.last_node()?);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Built { executable, nodes })
+    }
+}
+
+struct Built {
+    executable: Box<dyn Executable>,
+    /// The node of each launch.
+    nodes: Vec<Node>,
+}
+
+/// A batch that has been issued.
+struct Known {
+    /// What its graph does, if it has one.
+    batch: Batch,
+    graph: Option<Built>,
+    /// The device could not make a graph of it.
+    is_refused: bool,
+}
+
+impl Known {
+    fn bytes(&self) -> usize {
+        self.graph.as_ref().map_or(0, |_| self.batch.steps.len() * BYTES_PER_STEP)
+    }
+
+    /// Gives it a graph that does what `batch` does, if it can. `batch` is like its own.
+    fn bring_up_to(&mut self, batch: &Batch, backend: &dyn Backend, has_room: bool) {
+        let mut has_changed = false;
+        let update = |Built { executable, nodes }: &Built| {
+            batch.changes_from(&self.batch).try_for_each(|(number, held)| {
+                has_changed = true;
+                // SAFETY: the batches are alike, so that node launches this function, and the
+                // arguments were checked against it.
+                batch.with_launch(held, |launch| unsafe {
+                    executable.update(nodes[number], &*held.function, launch)
+                })
+            })
+        };
+        match self.graph.as_ref().map(update) {
+            Some(Ok(())) if !has_changed => return,
+            Some(Ok(())) => {}
+            Some(Err(_)) => (self.graph, self.is_refused) = (None, true),
+            None if self.is_refused || !has_room => return,
+            None => {
+                // If a step is at fault rather than the graph, issuing it will say so.
+                self.graph = batch.capture(backend).ok();
+                self.is_refused = self.graph.is_none();
+            }
+        }
+        self.batch.clone_from(batch);
+    }
+}
+
+/// The batches of earlier runs of one piece of host code.
+pub(crate) struct History {
+    /// For each position in a run, the batches that were seen there, the latest first.
+    known: Vec<Vec<Known>>,
+    position: usize,
+    bytes: usize,
+    limit: usize,
+    /// How many steps graphs have stood in for.
+    pub replayed: u64,
+    /// The context that the graphs are of.
+    backend: Option<Arc<dyn Backend>>,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        let known = Vec::new();
+        Self { known, position: 0, bytes: 0, limit: usize::MAX, replayed: 0, backend: None }
+    }
+}
+
+impl History {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Forgets the last positions until its graphs fit.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+        while self.bytes > limit
+            && let Some(last) = self.known.pop()
+        {
+            self.bytes -= last.iter().map(Known::bytes).sum::<usize>();
+        }
+    }
+
+    pub fn start_run(&mut self, backend: &Arc<dyn Backend>) {
+        if self.backend.as_ref().is_none_or(|own| !Arc::ptr_eq(own, backend)) {
+            (self.known, self.bytes, self.backend) = (Vec::new(), 0, Some(backend.clone()));
+        }
+        self.position = 0;
+    }
+
+    /// The graph that does what the run's next batch does. A batch gets one when it comes again.
+    fn graph_for(&mut self, batch: &Batch) -> Option<&Built> {
+        let backend = self.backend.as_deref()?;
+        if batch.steps.len() < LEAST_STEPS || self.position >= POSITIONS {
+            return None;
+        }
+        self.position += 1;
+        self.known.resize_with(self.known.len().max(self.position), Vec::new);
+        let variants = &mut self.known[self.position - 1];
+        let Some(index) = variants.iter().position(|known| known.batch.is_like(batch)) else {
+            variants.insert(0, Known { batch: batch.clone(), graph: None, is_refused: false });
+            let oldest = variants.drain(variants.len().min(VARIANTS)..);
+            self.bytes -= oldest.map(|known| known.bytes()).sum::<usize>();
+            return None;
+        };
+        variants[..=index].rotate_right(1);
+        let known = &mut variants[0];
+        let others = self.bytes - known.bytes();
+        let has_room = others + batch.steps.len() * BYTES_PER_STEP <= self.limit;
+        known.bring_up_to(batch, backend, has_room);
+        self.bytes = others + known.bytes();
+        known.graph.as_ref()
+    }
+
+    /// Puts the run's next batch on the queue.
+    ///
+    /// # Safety
+    /// Each step is sound on this queue, which is of the context that the run was started in.
+    pub(super) unsafe fn issue(&mut self, batch: &Batch, queue: &dyn Queue) -> Result<()> {
+        // SAFETY: the graph does exactly what the batch does, which the caller vouches for.
+        let launch = |graph: &Built| unsafe { graph.executable.launch(queue) };
+        if let Some(launched) = self.graph_for(batch).map(launch) {
+            self.replayed += batch.steps.len() as u64;
+            return launched;
+        }
+        // SAFETY: the caller vouches for each step.
+        batch.steps.iter().try_for_each(|step| unsafe { batch.issue_step(step, queue) })
+    }
+}

@@ -1,0 +1,165 @@
+//! A stream's queue, which can hold launches and commands back to issue them as a batch.
+//!
+//! The ledger counts held work as submitted. That is sound because all other work, every event and
+//! every wait on the host goes through [`BatchingQueue::flushed`], and so comes after it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use super::batch::{Batch, History};
+use crate::backend::{Command, Function, Launch, Queue};
+use crate::{Error, Result};
+
+/// The queues that are batching, which a wait for a whole context must flush.
+static BATCHING: Mutex<Vec<Arc<BatchingQueue>>> = Mutex::new(Vec::new());
+
+pub(crate) struct BatchingQueue {
+    queue: Arc<dyn Queue>,
+    /// Whether `run` is present.
+    is_batching: AtomicBool,
+    /// Others hold the raw handle, so the queue may have work that the timeline knows nothing of.
+    /// Ours must then reach it at once.
+    is_shared: AtomicBool,
+    run: Mutex<Option<Run>>,
+}
+
+struct Run {
+    held: Batch,
+    history: History,
+    /// Held work could not be issued. Its calls have returned, so all later ones in the run fail.
+    failure: Option<Error>,
+}
+
+impl Run {
+    fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn flush(&mut self, queue: &dyn Queue) -> Result<()> {
+        if !self.held.is_empty() {
+            // SAFETY: whoever pushed a step promised that it stays sound until it has run.
+            self.failure = unsafe { self.history.issue(&self.held, queue) }.err();
+            self.held.clear();
+        }
+        self.check()
+    }
+}
+
+impl BatchingQueue {
+    pub fn new(queue: Arc<dyn Queue>, is_shared: bool) -> Arc<Self> {
+        let (is_batching, run) = Default::default();
+        Arc::new(Self { queue, is_batching, is_shared: is_shared.into(), run })
+    }
+
+    #[inline]
+    pub fn is_batching(&self) -> bool {
+        self.is_batching.load(Ordering::Acquire)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Ordering::Relaxed)
+    }
+
+    /// The backend's queue, for work that the timeline will know nothing of.
+    pub fn share(&self) -> &dyn Queue {
+        self.is_shared.store(true, Ordering::Relaxed);
+        self.flushed_quietly()
+    }
+
+    /// The backend's queue, with all work so far on it.
+    #[inline]
+    pub fn flushed(&self) -> Result<&dyn Queue> {
+        if self.is_batching() {
+            self.flush()?;
+        }
+        Ok(&*self.queue)
+    }
+
+    /// The same, for a caller that cannot fail. The end of the run reports what goes wrong.
+    pub fn flushed_quietly(&self) -> &dyn Queue {
+        self.flushed().unwrap_or(&*self.queue)
+    }
+
+    #[inline(never)]
+    fn flush(&self) -> Result<()> {
+        self.run.lock().as_mut().map_or(Ok(()), |run| run.flush(&*self.queue))
+    }
+
+    /// The backend's queue, for a call that may go ahead of held work. A wait for an event may: if the
+    /// event came after any of that work, it would have been flushed.
+    pub fn unflushed(&self) -> &dyn Queue {
+        &*self.queue
+    }
+
+    /// # Safety
+    /// As for [`Function::launch`], and the function's module stays loaded until it has run.
+    #[inline]
+    pub unsafe fn launch(&self, function: &Arc<dyn Function>, launch: &Launch<'_>) -> Result<()> {
+        if self.is_batching() && self.hold(&mut |batch| batch.push_launch(function, launch))? {
+            return Ok(());
+        }
+        // SAFETY: the caller makes this function's promise.
+        unsafe { function.launch(&*self.queue, launch) }
+    }
+
+    /// # Safety
+    /// As for [`Command::run`].
+    #[inline]
+    pub unsafe fn run(&self, command: &Command) -> Result<()> {
+        if self.is_batching() && self.hold(&mut |batch| batch.push_command(command))? {
+            return Ok(());
+        }
+        // SAFETY: the caller makes this function's promise.
+        unsafe { command.run(&*self.queue) }
+    }
+
+    /// Tells whether the step was taken. If not, nothing is held.
+    #[inline(never)]
+    fn hold(&self, push: &mut dyn FnMut(&mut Batch)) -> Result<bool> {
+        let mut run = self.run.lock();
+        let Some(run) = run.as_mut() else { return Ok(false) };
+        run.check()?;
+        push(&mut run.held);
+        if run.held.is_full() || self.is_shared() {
+            run.flush(&*self.queue)?;
+        }
+        Ok(true)
+    }
+
+    /// Starts to hold work back, and takes the history until the run ends. False if a run is on already.
+    pub fn start_run(self: &Arc<Self>, history: &mut History) -> bool {
+        let mut run = self.run.lock();
+        if run.is_some() {
+            return false;
+        }
+        let history = std::mem::take(history);
+        *run = Some(Run { held: Batch::default(), history, failure: None });
+        self.is_batching.store(true, Ordering::Release);
+        drop(run);
+        BATCHING.lock().push(self.clone());
+        true
+    }
+
+    /// Issues what is held, and gives the history back.
+    pub fn end_run(self: &Arc<Self>, history: &mut History) -> Result<()> {
+        let mut guard = self.run.lock();
+        let Some(mut run) = guard.take() else { return Ok(()) };
+        let outcome = run.flush(&*self.queue);
+        self.is_batching.store(false, Ordering::Release);
+        drop(guard);
+        let mut all = BATCHING.lock();
+        if let Some(index) = all.iter().position(|other| Arc::ptr_eq(other, self)) {
+            all.swap_remove(index);
+        }
+        *history = run.history;
+        outcome
+    }
+
+    /// Issues what any queue holds.
+    pub fn flush_all() {
+        let all = BATCHING.lock().clone();
+        all.iter().for_each(|queue| _ = queue.flushed_quietly());
+    }
+}
