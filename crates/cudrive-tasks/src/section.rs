@@ -1,29 +1,24 @@
-//! Recorded sections, and running their device tasks as graphs.
+//! Recorded sections: tasks that can be submitted again and again.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
-use std::{fmt, mem, thread};
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::{fmt, thread};
 
-use cudrive::{Graph, Stream};
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::cluster::{Mode, StepKind};
-use crate::codelet::{DeviceSlot, Reducer};
-use crate::engine::{About, Body, Engine, Place, Plan, Profile, Role, Use};
-use crate::error::Mishap;
-use crate::{Data, Error, Outcome, Result, Runtime, device};
-
-/// How many graphs a run keeps, for different buffers or lengths.
-const GRAPHS: usize = 4;
+use crate::codelet::Reducer;
+use crate::engine::{About, Body, Engine, Member, Place, Plan, Role, SERIES_LEN, Series, Use};
+use crate::{Data, Error, Result, Runtime};
 
 /// Tasks that were recorded by [`Runtime::record`], for [`Runtime::replay`]. It keeps their data alive.
 pub struct Section {
     runtime: u32,
-    /// As they were recorded, and with runs of device tasks fused.
     tasks: Vec<Entry>,
-    fused: Vec<Entry>,
+    /// The bodies of each series, after the index of its first task.
+    series: Vec<(usize, Vec<Arc<Member>>)>,
+    /// Each way in which its tasks use data, once.
+    uses: Vec<(Data, Mode)>,
 }
 
 /// A task that can be submitted again and again.
@@ -45,19 +40,27 @@ impl Entry {
     fn uses(&self) -> SmallVec<[Use<'_>; 4]> {
         self.uses.iter().map(|(data, mode)| (data, *mode)).collect()
     }
+
+    fn about(&self) -> About<'_> {
+        About { kind: StepKind::Task, name: self.name(), hint: self.hint, digest: self.digest }
+    }
+
+    /// Whether a series can hold both.
+    fn is_alike(&self, other: &Self) -> bool {
+        let fits = |it: &Self| !it.plan.allowed.meets(Place::Host) && it.reducers.is_empty();
+        let likeness = |it: &Self| (it.plan.allowed, it.plan.priority);
+        fits(self) && fits(other) && likeness(self) == likeness(other)
+    }
 }
 
 impl Runtime {
     /// Records the tasks that `work` submits on this thread. Nothing runs until a replay. Splits,
     /// gathers and waits are refused meanwhile.
     ///
-    /// Each run of tasks that can only go to a device becomes one graph, which a replay starts for
-    /// about the cost of one launch. Pin a codelet that has both implementations to include it.
-    /// - A graph's host code runs only when the graph is made: at the first replay, and again after
-    ///   its data has been evicted or has a new length. If that code waits for its stream or swaps
-    ///   vectors, there is no graph, and it runs at each replay.
-    /// - A graph's tasks run one after another, and succeed or fail as one.
-    /// - A cluster makes no graphs, and replays the tasks one by one.
+    /// A replay gives what submitting the tasks again would: their host code runs each time, and each
+    /// has its own outcome. Tasks in a row that can only go to a device run there one after another, as
+    /// a [batch](cudrive::Stream::batch), so on a GPU the work that comes again costs what a graph does.
+    /// Pin a codelet that has both implementations to include it. A cluster makes no graphs.
     ///
     /// ```
     /// # use cudrive_tasks::{Codelet, Read, Runtime, Value, Write};
@@ -86,7 +89,7 @@ impl Runtime {
         let guards = (Role::Recorder.play(self.engine().id), Ending(self, &mut tasks));
         work()?;
         drop(guards);
-        Ok(Section { runtime: self.engine().id, fused: fuse(self.engine(), &tasks), tasks })
+        Ok(Section::new(self.engine(), tasks))
     }
 
     pub(crate) fn note(&self, entry: Entry) {
@@ -102,22 +105,16 @@ impl Runtime {
         match Role::current(self.engine().id) {
             None => {
                 let mut program = self.engine().program.lock();
-                section
-                    .fused
-                    .iter()
-                    .try_for_each(|entry| program.check(&entry.uses()).map(drop))?;
+                let mut uses = section.uses.iter();
+                uses.try_for_each(|(data, mode)| program.check(&[(data, *mode)]).map(drop))?;
                 drop(program);
-                section.fused.iter().try_for_each(|entry| {
-                    let (plan, body) = (&mut entry.plan.clone(), || entry.body.clone());
-                    let Entry { hint, digest, .. } = *entry;
-                    self.enter(
-                        About { kind: StepKind::Task, name: entry.name(), hint, digest },
-                        plan,
-                        (&entry.uses(), &entry.reducers),
-                        body,
-                    )
-                    .map(drop)
-                })
+                let mut next = 0;
+                for (start, members) in &section.series {
+                    self.enter_each(&section.tasks[next..*start])?;
+                    next = start + members.len();
+                    enter_series(self.engine(), &section.tasks[*start..next], members)?;
+                }
+                self.enter_each(&section.tasks[next..])
             }
             Some(Role::Recorder) => {
                 section.tasks.iter().for_each(|entry| self.note(entry.clone()));
@@ -126,228 +123,54 @@ impl Runtime {
             Some(role) => Err(role.refusal("replay a section")),
         }
     }
-}
 
-/// Device tasks in a row, and all the data that they use.
-#[derive(Default)]
-struct Run<'a> {
-    tasks: Vec<&'a Entry>,
-    uses: Vec<(Data, Mode)>,
-    /// The index in `uses` of each piece, by id.
-    places: HashMap<u64, usize>,
-    bytes: usize,
-}
-
-fn fuse(engine: &Engine, tasks: &[Entry]) -> Vec<Entry> {
-    let (mut fused, mut run) = (Vec::new(), Run::default());
-    for task in tasks {
-        let allowed = task.plan.allowed;
-        let can_fuse =
-            !allowed.meets(Place::Host) && task.reducers.is_empty() && engine.router.is_none();
-        // Leaving room for others keeps a graph's data from being evicted between replays.
-        let capacities =
-            allowed.iter().filter_map(|place| engine.devices.get(place.index().checked_sub(1)?));
-        let room = capacities.map(|port| port.capacity / 2).min().unwrap_or(0);
-        let is_alike = run.tasks.first().is_none_or(|first| first.plan.allowed == allowed);
-        if !can_fuse || !is_alike || run.bytes + run.more_bytes(task) > room {
-            fused.extend(mem::take(&mut run).finish());
-        }
-        if can_fuse { run.add(task) } else { fused.push(task.clone()) }
+    fn enter_each(&self, tasks: &[Entry]) -> Result<()> {
+        tasks.iter().try_for_each(|task| {
+            let (plan, body) = (&mut task.plan.clone(), || task.body.clone());
+            self.enter(task.about(), plan, (&task.uses(), &task.reducers), body).map(drop)
+        })
     }
-    fused.extend(run.finish());
-    fused
 }
 
-/// A graph's tasks fail as one, so its name lists them.
-fn joint_name(tasks: &[&Entry]) -> String {
-    const MOST: usize = 8;
-    let mut names = Vec::new();
-    for task in tasks {
-        if names.len() <= MOST && !names.contains(&task.name()) {
-            names.push(task.name());
-        }
-    }
-    names.get_mut(MOST).into_iter().for_each(|name| *name = "others");
-    format!("graph of {}", names.join(", "))
+/// Adds all the tasks before any of them starts.
+fn enter_series(engine: &Arc<Engine>, tasks: &[Entry], members: &[Arc<Member>]) -> Result<()> {
+    // They run in a row, which is one of the orders that those which commute allow.
+    let in_order = |mode| if mode == Mode::Commute { Mode::ReadWrite } else { mode };
+    engine.edit_and_pace(|program, ready| {
+        tasks.iter().zip(members).try_for_each(|(task, member)| {
+            let uses = task.uses.iter().map(|(data, mode)| (data, in_order(*mode)));
+            let uses: SmallVec<[_; 4]> = uses.collect();
+            program.check(&uses)?;
+            engine.begin(program, ready, task.about(), &uses)?;
+            program.add(task.plan.clone(), &uses, member.clone(), ready);
+            Ok(())
+        })
+    })
 }
 
-impl<'a> Run<'a> {
-    fn more_bytes(&self, task: &Entry) -> usize {
-        let new = task.uses.iter().filter(|(data, _)| !self.places.contains_key(&data.id()));
-        new.map(|(data, _)| data.piece().bytes()).sum::<usize>() + task.plan.scratch_bytes
-    }
-
-    fn add(&mut self, task: &'a Entry) {
-        self.bytes += self.more_bytes(task);
-        self.tasks.push(task);
-        for (data, mode) in &task.uses {
-            let mode = if *mode == Mode::Commute { Mode::ReadWrite } else { *mode };
-            let place = *self.places.entry(data.id()).or_insert(self.uses.len());
-            match self.uses.get_mut(place) {
-                None => self.uses.push((data.clone(), mode)),
-                Some((_, first @ Mode::Read)) if mode.writes() => *first = Mode::ReadWrite,
-                Some(_) => {}
+impl Section {
+    fn new(engine: &Engine, tasks: Vec<Entry>) -> Self {
+        let (mut series, mut start) = (Vec::new(), 0);
+        for run in tasks.chunk_by(Entry::is_alike).flat_map(|alike| alike.chunks(SERIES_LEN)) {
+            if run.len() > 1 && engine.router.is_none() {
+                let shared = Arc::new(Series);
+                let member = |(index, task): (usize, &Entry)| {
+                    let (body, series) = (task.body.clone(), shared.clone());
+                    Arc::new(Member { body, series, is_first: index == 0 })
+                };
+                series.push((start, run.iter().enumerate().map(member).collect()));
             }
+            start += run.len();
         }
-    }
-
-    fn finish(self) -> Option<Entry> {
-        let [first, _, ..] = self.tasks[..] else { return self.tasks.first().copied().cloned() };
-        let member = |task: &&Entry| Member {
-            name: task.name().into(),
-            body: task.body.clone(),
-            slots: task.uses.iter().map(|(data, mode)| (self.places[&data.id()], *mode)).collect(),
-        };
-        let body = Arc::new_cyclic(|me| Fused {
-            me: me.clone(),
-            profile: Profile::new(joint_name(&self.tasks)),
-            members: self.tasks.iter().map(member).collect(),
-            modes: self.uses.iter().map(|(_, mode)| *mode).collect(),
-            graphs: Mutex::default(),
-            is_unrecordable: AtomicBool::new(false),
-        });
-        let plan = Plan {
-            priority: self.tasks.iter().map(|task| task.plan.priority).max().unwrap_or(0),
-            scratch_bytes: self.tasks.iter().map(|task| task.plan.scratch_bytes).sum(),
-            name: None,
-            ..first.plan.clone()
-        };
-        Some(Entry { plan, hint: None, digest: 0, uses: self.uses, reducers: Vec::new(), body })
-    }
-}
-
-/// A run of device tasks as the body of one.
-struct Fused {
-    me: Weak<Self>,
-    profile: Profile,
-    members: Vec<Member>,
-    modes: Vec<Mode>,
-    /// The latest last.
-    graphs: Mutex<Vec<Arc<Captured>>>,
-    is_unrecordable: AtomicBool,
-}
-
-struct Member {
-    name: String,
-    body: Arc<dyn Body>,
-    /// Which of the run's slots it takes.
-    slots: SmallVec<[(usize, Mode); 3]>,
-}
-
-struct Captured {
-    graph: Graph,
-    /// Each slot's identity and length before it, and length after it.
-    before: Vec<((u64, u64), Option<usize>)>,
-    after: Vec<Option<usize>>,
-}
-
-impl Fused {
-    /// # Safety
-    /// As for [`Body::on_device`].
-    unsafe fn run_members(&self, stream: &Stream, slots: &mut [DeviceSlot]) -> Outcome {
-        for Member { name, body, slots: taken } in &self.members {
-            let mut own: SmallVec<[_; 4]> = taken.iter().map(|&(index, _)| slots[index]).collect();
-            let modes = taken.iter().map(|&(_, mode)| mode);
-            // SAFETY: the run has each slot in a mode that covers the member's.
-            let outcome =
-                Mishap::catch(|| unsafe { device::call(&**body, stream, &mut own, modes) });
-            taken.iter().zip(own).for_each(|(&(index, _), slot)| slots[index] = slot);
-            outcome.map_err(|mishap| mishap.blame(format!("`{name}`")))?;
-        }
-        Ok(())
-    }
-
-    /// Gives the written slots these lengths, which the device has too, as far as `is_known` says.
-    ///
-    /// # Safety
-    /// As for [`Body::on_device`].
-    unsafe fn assume(
-        &self,
-        slots: &mut [DeviceSlot],
-        lens: impl Iterator<Item = Option<usize>>,
-        is_known: fn(Mode) -> bool,
-    ) {
-        for ((slot, len), &mode) in
-            slots.iter_mut().zip(lens).zip(&self.modes).filter(|it| it.1.writes())
-        {
-            slot.len = len;
-            // SAFETY: the run writes it.
-            unsafe { slot.store_mut() }.note_len(len.filter(|_| is_known(mode)));
-        }
-    }
-}
-
-impl Body for Fused {
-    fn profile(&self) -> Option<&Profile> {
-        Some(&self.profile)
-    }
-
-    unsafe fn on_device(&self, stream: &Stream, slots: &mut [DeviceSlot]) -> Outcome {
-        // SAFETY: the run may at least read each.
-        let identity = |slot: &DeviceSlot| unsafe { slot.identity() };
-        let before: Vec<_> = slots.iter().map(|it| (identity(it), it.len)).collect();
-        let fits =
-            |it: &&Arc<Captured>| it.before == before && it.graph.context() == stream.context();
-        let mut captured = self.graphs.lock().iter().find(fits).cloned();
-        if captured.is_none() && !self.is_unrecordable.load(Ordering::Relaxed) {
-            // SAFETY: the caller's promise, here and below.
-            let rewind = |slots: &mut _| unsafe {
-                self.assume(slots, before.iter().map(|it| it.1), Mode::reads)
-            };
-            rewind(slots);
-            // SAFETY: the caller's promise.
-            let recorded = stream
-                .context()
-                .record_with(|stream| Ok(unsafe { self.run_members(stream, slots) }.is_ok()));
-            let after = slots.iter().map(|slot| slot.len).collect();
-            rewind(slots);
-            let has_swapped = slots.iter().zip(&before).any(|(slot, it)| identity(slot) != it.0);
-            // Running them one by one tells a task that fails from one that cannot be recorded.
-            captured = recorded
-                .ok()
-                .filter(|it| it.1)
-                .map(|(graph, _)| Arc::new(Captured { graph, before, after }));
-            if has_swapped {
-                // A graph would not swap them again, and running the tasks now would do so twice.
-                self.is_unrecordable.store(true, Ordering::Relaxed);
-                captured
-                    .as_ref()
-                    .ok_or("a task replaced a vector, and another failed or waited")?;
-            } else {
-                let mut graphs = self.graphs.lock();
-                graphs.extend(captured.clone());
-                let _oldest = (graphs.len() > GRAPHS).then(|| graphs.remove(0));
-            }
-        }
-        let Some(captured) = captured else {
-            // SAFETY: the caller's promise.
-            unsafe { self.run_members(stream, slots) }?;
-            self.is_unrecordable.store(true, Ordering::Relaxed);
-            return Ok(());
-        };
-        let outcome = stream.replay(&captured.graph);
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.assume(
-                slots,
-                captured.after.iter().map(|len| len.filter(|_| outcome.is_ok())),
-                |_| true,
-            )
-        };
-        Ok(outcome?)
-    }
-
-    fn keeper(&self) -> Option<Weak<dyn Body>> {
-        Some(self.me.clone())
-    }
-
-    fn trim(&self) {
-        let _graphs = mem::take(&mut *self.graphs.lock());
+        let mut seen = HashSet::new();
+        let uses = tasks.iter().flat_map(|task| &task.uses);
+        let uses = uses.filter(|(data, mode)| seen.insert((data.id(), mode.writes())));
+        Self { runtime: engine.id, series, uses: uses.cloned().collect(), tasks }
     }
 }
 
 impl fmt::Debug for Section {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Section({} tasks as {})", self.tasks.len(), self.fused.len())
+        write!(f, "Section({} tasks)", self.tasks.len())
     }
 }

@@ -18,8 +18,10 @@ pub struct Stats {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceStats {
-    /// How many tasks it has been given. A replayed graph counts as one.
+    /// How many tasks it has been given.
     pub tasks: u64,
+    /// How many of their launches, fills, copies and BLAS calls ran as graphs of a replayed section.
+    pub replayed_steps: u64,
     /// The bytes moved to it from the host.
     pub uploaded: u64,
     /// The bytes moved from it to the host.
@@ -52,6 +54,7 @@ impl Runtime {
         let (engine, read) = (self.engine(), |count: &AtomicU64| count.load(Ordering::Relaxed));
         let devices = engine.devices.iter().map(|port| DeviceStats {
             tasks: read(&port.counts.tasks),
+            replayed_steps: read(&port.counts.replayed),
             uploaded: read(&port.up.bytes),
             downloaded: read(&port.down.bytes),
             from_peers: read(&port.counts.from_peers),

@@ -82,16 +82,6 @@ impl DeviceSlot {
         (unsafe { self.store_mut() } as &mut dyn Any).downcast_mut().expect(TYPED)
     }
 
-    /// Tells its memory from any other, and from what a task may swap that for.
-    ///
-    /// # Safety
-    /// As for [`store`](Self::store).
-    pub(crate) unsafe fn identity(&self) -> (u64, u64) {
-        // SAFETY: the caller's promise.
-        let held = unsafe { self.held.as_ref() };
-        (held.serial, held.bytes().as_raw())
-    }
-
     /// Whether its store still fits it. A task gets a `&mut DeviceVec`, and so could replace that.
     ///
     /// # Safety

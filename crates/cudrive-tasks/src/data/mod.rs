@@ -188,8 +188,7 @@ impl Data {
     /// the host has the value, and in a cluster all but its owner's. Call it when no task will read
     /// the data for a while. One that does is sent the value again.
     ///
-    /// This does not wait. If the data is split, call it on the parts. A copy that a replayed
-    /// [`Section`](crate::Section)'s graph has used stays.
+    /// This does not wait. If the data is split, call it on the parts.
     pub fn drop_copies(&self) -> Result<()> {
         Role::require_none(self.runtime(), "drop copies")?;
         let engine = self.engine();

@@ -8,7 +8,7 @@ use cudrive::Stream;
 use smallvec::SmallVec;
 
 use super::Driver;
-use super::lanes::{Flight, Timing, UP, Unchecked, Work};
+use super::lanes::{Flight, Timing, UNKNOWN_NANOS, UP, Unchecked, Work};
 use super::port::count;
 use super::store::Charge;
 use crate::cluster::Mode;
@@ -67,7 +67,7 @@ pub(super) struct Bound {
 /// # Safety
 /// As for [`Body::on_device`], with these modes.
 #[inline]
-pub(crate) unsafe fn call(
+pub(super) unsafe fn call(
     body: &dyn Body,
     stream: &Stream,
     slots: &mut [DeviceSlot],
@@ -250,15 +250,17 @@ impl Driver<'_> {
         let Bound { slots, producer, .. } = bound;
         let bytes = job.bytes();
         let (estimate, is_sampled) = self.estimate(&job, bytes);
-        let (lane, nanos) = match job.plan.kind {
+        let batching = self.lanes.batching;
+        let (lane, nanos) = match (job.plan.kind, batching) {
             // Its transfer is on that lane.
-            Kind::Fetch => (UP, 0.0),
+            (Kind::Fetch, _) => (UP, 0.0),
+            (_, Some(lane)) => (lane, estimate.unwrap_or(UNKNOWN_NANOS)),
             _ => self.lanes.pick(&job, bytes, estimate, *producer),
         };
-        if let Some(keeper) = job.body.keeper() {
-            self.initialize_outputs(&job, slots, lane);
-            self.note_graph(&job, keeper);
-        }
+        // Timing a task would cut its batch in two, so one in a series is timed only if it must be.
+        let may_be_trial =
+            || job.body.member().is_some_and(|it| it.is_first) && job.plan.allowed.is_several();
+        let is_sampled = is_sampled && (batching.is_none() || estimate.is_none() || may_be_trial());
         let mut timing = None;
         if is_sampled || (job.is_traced && job.plan.kind != Kind::Fetch) {
             // Waiting for its data is no part of its time. If this fails, so will the task.
@@ -277,18 +279,6 @@ impl Driver<'_> {
         let outcome = Mishap::catch(|| unsafe { call(&job.body, stream, slots, modes) });
         let timing = timing.filter(|_| outcome.is_ok()).map(|timing| timing.stop(stream));
         self.follow_up(job, bound, (lane, nanos), outcome, timing);
-    }
-
-    /// Zeroes all the unwritten room of a task's outputs at once. A body that records a graph could
-    /// not put that off, since what it records may run many times, or never.
-    fn initialize_outputs(&self, job: &Job, slots: &mut [DeviceSlot], lane: usize) {
-        for (access, slot) in job.accesses.iter().zip(slots) {
-            if access.mode == Mode::Write || (access.mode.writes() && slot.len.is_some()) {
-                let (stream, capacity) = (&self.lanes.each[lane].stream, slot.shape.capacity());
-                // SAFETY: the slot is bound to be written. If this fails, so will the task.
-                let _ = unsafe { slot.held_mut() }.initialize(stream, capacity);
-            }
-        }
     }
 
     /// Accounts for a task whose host code has run, and releases it.
@@ -401,7 +391,8 @@ impl Driver<'_> {
 
     #[inline]
     pub(super) fn close_if_due(&mut self, lane: usize) {
-        let is_due = self.lanes.each[lane].is_due || !self.faults_are_fatal();
+        let is_due = self.lanes.each[lane].is_due && self.lanes.batching != Some(lane);
+        let is_due = is_due || !self.faults_are_fatal();
         if is_due && self.lanes.unchecked.as_ref().is_none_or(|it| it.lane != lane) {
             self.lanes.close(lane);
         }

@@ -28,7 +28,7 @@ pub(super) const DOWN: usize = 7;
 /// A task is tiny below this time and this much data.
 const TINY: (f64, usize) = (30e3, 1 << 20);
 /// What a task counts as until one like it has been timed.
-const UNKNOWN_NANOS: f64 = 250e3;
+pub(super) const UNKNOWN_NANOS: f64 = 250e3;
 /// A lane with this much to do would hold up tiny tasks.
 const HEAVY_NANOS: f64 = 500e3;
 /// A batch is worth its event once one item, or all together, should take this long.
@@ -62,6 +62,8 @@ pub(super) struct Lanes {
     /// Counts batches, across the lanes.
     pub batches: u64,
     pub unchecked: Option<Unchecked>,
+    /// The lane of the series that is being issued.
+    pub batching: Option<usize>,
     anchor: Option<Rc<(Event, Instant)>>,
 }
 
@@ -159,6 +161,7 @@ impl Lanes {
             is_last_tiny: false,
             batches: 0,
             unchecked: None,
+            batching: None,
             anchor: None,
         }
     }
@@ -169,6 +172,10 @@ impl Lanes {
 
     pub fn has_urgent_room(&self) -> bool {
         self.each[URGENT].iter().any(|lane| lane.items.len() < 2)
+    }
+
+    pub fn for_series(&self, priority: i32) -> usize {
+        if priority > 0 { URGENT.start } else { QUICK }
     }
 
     /// The lane for a task, and how long to expect it to take. `producer` wrote one of its inputs.

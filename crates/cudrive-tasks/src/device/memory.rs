@@ -9,9 +9,10 @@ use std::sync::{Arc, Weak};
 
 use super::lanes::UP;
 use super::port::count;
+use super::series::Graphs;
 use super::store::Charge;
 use super::{Driver, Held};
-use crate::engine::{Body, Job, Locked, Piece, Places};
+use crate::engine::{Job, Locked, Piece, Places};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Memory {
@@ -26,8 +27,8 @@ pub(super) struct Memory {
     victims: Vec<(u64, Weak<Piece>)>,
     /// Victims that are being written back.
     leaving: Vec<(u64, Arc<Piece>)>,
-    /// The bodies whose graphs keep buffers alive.
-    pub graphs: Vec<Weak<dyn Body>>,
+    /// They take memory too, and are the first to go.
+    pub graphs: Graphs,
 }
 
 impl Memory {
@@ -41,6 +42,10 @@ impl Driver<'_> {
     #[inline]
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {
         bytes == 0 || self.port.used.load(Ordering::Acquire) + bytes <= self.memory.limit
+    }
+
+    pub(super) fn room(&self) -> usize {
+        self.memory.limit.saturating_sub(self.port.used.load(Ordering::Acquire))
     }
 
     /// Gives all the task's pieces memory, and charges for its scratch, unless it has to wait.
@@ -83,16 +88,7 @@ impl Driver<'_> {
         }
     }
 
-    /// Notes that the task's body may keep its data's memory alive.
-    pub(super) fn note_graph(&mut self, job: &Job, keeper: Weak<dyn Body>) {
-        job.accesses.iter().for_each(|it| it.piece.lock().replica(self.index).is_in_graph = true);
-        if !self.memory.graphs.iter().any(|known| known.ptr_eq(&keeper)) {
-            self.memory.graphs.retain(|known| known.strong_count() > 0);
-            self.memory.graphs.push(keeper);
-        }
-    }
-
-    fn charge(&self, bytes: usize) -> Charge {
+    pub(super) fn charge(&self, bytes: usize) -> Charge {
         let charge = Charge::new(&self.port.used, bytes);
         let used = self.port.used.load(Ordering::Relaxed) as u64;
         self.port.counts.peak_bytes.fetch_max(used, Ordering::Relaxed);
@@ -121,7 +117,7 @@ impl Driver<'_> {
         if self.has_room_for(bytes) {
             return true;
         }
-        self.memory.graphs.drain(..).filter_map(|body| body.upgrade()).for_each(|body| body.trim());
+        self.memory.graphs.clear();
         for (last_used, piece) in std::mem::take(&mut self.memory.leaving) {
             self.evict(last_used, piece);
         }
@@ -194,7 +190,7 @@ impl Driver<'_> {
     /// Forgets all that a lost device held, and spoils what nothing else has.
     pub(super) fn abandon_memory(&mut self, loss: &Error) {
         (self.memory.victims, self.memory.leaving) = Default::default();
-        self.memory.graphs.drain(..).filter_map(|body| body.upgrade()).for_each(|body| body.trim());
+        self.memory.graphs.clear();
         for piece in self.memory.residents.drain().filter_map(|(_, piece)| piece.upgrade()) {
             let mut state = piece.lock();
             let store = forget(&mut state, self.index, loss);

@@ -11,6 +11,7 @@ mod lanes;
 mod memory;
 mod port;
 mod retire;
+mod series;
 mod sprint;
 mod store;
 mod transfers;
@@ -22,7 +23,6 @@ use std::time::Duration;
 
 use crossbeam_utils::sync::Parker;
 
-pub(crate) use issue::call;
 pub(crate) use port::{Message, Port};
 pub(crate) use store::{Held, Store, VectorStore, new_store};
 
@@ -30,7 +30,7 @@ use self::issue::{Recent, Staged};
 use self::lanes::Lanes;
 use self::memory::Memory;
 use self::transfers::Copiers;
-use crate::engine::{Engine, Jobs, Piece, Place, Places, Ranked, Role, relax};
+use crate::engine::{Engine, Jobs, Piece, Place, Places, Ranked, Role, SERIES_LEN, relax};
 use crate::{Result, Worker};
 
 /// While there is work to issue, what has finished is looked for this often, in nanoseconds.
@@ -136,6 +136,7 @@ impl Driver<'_> {
                 } else if self.engine.is_stopping.load(Ordering::Acquire) {
                     return;
                 } else {
+                    self.memory.graphs.sweep();
                     parker.park();
                 }
                 continue;
@@ -202,7 +203,7 @@ impl Driver<'_> {
                     self.refused = None;
                     // One whose every device is lost may not fit this one, and only has to fail.
                     if job.places() == self.here {
-                        self.stage(job)
+                        self.start(job)
                     } else {
                         self.ready.push(job)
                     }
@@ -213,10 +214,15 @@ impl Driver<'_> {
             }
         }
         let is_urgent = top > Some(0) && self.lanes.has_urgent_room();
+        // A series starts only once all of it has been issued, so the next must follow before it ends.
+        let is_series = || {
+            count < 2 * SERIES_LEN
+                && self.queue.peek().is_some_and(|top| top.0.body.member().is_some())
+        };
         if let Some(Ranked(job)) =
-            (is_urgent || has_room(AHEAD)).then(|| self.queue.pop()).flatten()
+            (is_urgent || has_room(AHEAD) || is_series()).then(|| self.queue.pop()).flatten()
         {
-            self.stage(job);
+            self.start(job);
             return true;
         }
         is_busy

@@ -41,6 +41,7 @@ pub(crate) struct Port {
 #[derive(Default)]
 pub(crate) struct Counts {
     pub tasks: AtomicU64,
+    pub replayed: AtomicU64,
     pub evictions: AtomicU64,
     pub peak_bytes: AtomicU64,
     pub from_peers: AtomicU64,

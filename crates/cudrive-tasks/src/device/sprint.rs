@@ -37,7 +37,7 @@ impl Driver<'_> {
             && job.plan.allowed == self.here
             && !is_special
             && self.recent.suits(job)
-            && job.body.keeper().is_none()
+            && job.body.member().is_none()
     }
 
     /// The task that could run right after this one on the same slots.

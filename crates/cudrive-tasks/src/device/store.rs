@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudrive::{Buffer, DeviceVec, Pod, Receipt, Result, Stream, View, ViewMut, bytemuck};
 
@@ -180,8 +180,6 @@ impl Drop for Charge {
 
 pub(crate) struct Held {
     store: Box<dyn Store>,
-    /// A number that no other has had. An address may be given out again.
-    pub serial: u64,
     /// How many of the first elements are known to hold the piece's own values, or zeros. The rest
     /// may be left over from another buffer, and are zeroed before a task can expose them.
     initialized: AtomicUsize,
@@ -190,9 +188,7 @@ pub(crate) struct Held {
 
 impl Held {
     pub(super) fn new(store: Box<dyn Store>, charge: Charge) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let serial = NEXT.fetch_add(1, Ordering::Relaxed);
-        Self { store, serial, initialized: AtomicUsize::new(0), _charge: charge }
+        Self { store, initialized: AtomicUsize::new(0), _charge: charge }
     }
 
     #[inline]

@@ -168,8 +168,7 @@ impl Engine {
                 Ok(true)
             }
             Kind::DropCopies => {
-                let is_in_graph = state.replicas.iter().any(|replica| replica.is_in_graph);
-                if state.valid.meets(Places::HOST) && !is_in_graph {
+                if state.valid.meets(Places::HOST) {
                     stores = state.take_stores();
                 }
                 Ok(true)

@@ -18,6 +18,7 @@ mod program;
 mod region;
 mod reshape;
 mod role;
+mod series;
 mod submit;
 mod workers;
 
@@ -44,6 +45,7 @@ pub use region::Block;
 pub(crate) use region::{Element, Region, Rows, Shape, try_with_capacity};
 pub(crate) use reshape::Reshape;
 pub(crate) use role::Role;
+pub(crate) use series::{Member, SERIES_LEN, Series};
 pub(crate) use submit::About;
 pub(crate) use workers::Workers;
 

@@ -3,8 +3,8 @@
 //! It passes two points. It is *released* when its successors may go ahead: on the host once it has
 //! run, and on a device once its work is on a stream. It is *done* when its outcome is known.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use cudrive::Stream;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Lease, Model, Piece, Places};
+use super::{Lease, Member, Model, Piece, Places};
 use crate::cluster::Mode;
 use crate::codelet::{DeviceSlot, HostSlot};
 use crate::error::contain;
@@ -32,7 +32,7 @@ pub(crate) struct Access {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// A codelet, or a recorded run of them.
+    /// A codelet.
     Call,
     /// Stands between two groups of tasks, so that they need no edge for each pair.
     Join,
@@ -95,12 +95,11 @@ pub(crate) trait Body: Send + Sync {
     /// Drops the arguments of a task that will not run.
     fn abandon(&self) {}
 
-    /// What to [trim](Self::trim) when memory is short, if it keeps device memory between runs.
-    fn keeper(&self) -> Option<Weak<dyn Body>> {
+    /// Its place in a series, if it has one.
+    #[inline]
+    fn member(&self) -> Option<&Member> {
         None
     }
-
-    fn trim(&self) {}
 }
 
 impl Body for () {}
@@ -119,10 +118,6 @@ impl Body for Arc<dyn Body> {
     unsafe fn on_device(&self, stream: &Stream, slots: &mut [DeviceSlot]) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe { (**self).on_device(stream, slots) }
-    }
-
-    fn keeper(&self) -> Option<Weak<dyn Body>> {
-        (**self).keeper()
     }
 }
 

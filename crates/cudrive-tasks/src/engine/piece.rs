@@ -79,15 +79,13 @@ pub(crate) struct Replica {
     /// The tasks that have reserved it, and are not on a stream yet.
     pub pins: u32,
     pub last_used: u64,
-    /// A graph may hold the store's memory, so dropping the store would not free that.
-    pub is_in_graph: bool,
     /// The lane that wrote it last.
     pub lane: usize,
 }
 
 impl Replica {
     pub fn take_store(&mut self) -> Option<Arc<Held>> {
-        (self.home, self.is_in_graph) = (None, false);
+        self.home = None;
         self.store.take()
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Program {
     pub steps: u64,
     pieces: u64,
     checks: u64,
+    /// The latest task of a series.
+    last_member: u64,
     /// Present while a trace is taken.
     pub graph: Option<Graph>,
     /// The data that has a partial, by id. Every rank keeps it until that is closed.
@@ -72,6 +74,7 @@ impl Program {
             steps: 0,
             pieces: 0,
             checks: 0,
+            last_member: 0,
             graph: None,
             reduced: BTreeMap::new(),
             litter: Vec::new(),
@@ -134,21 +137,29 @@ impl Program {
             }
             accesses.push(Access { piece: data.piece().clone(), mode });
         }
+        let is_first = body.member().map(|member| member.is_first);
         let job = self.node(plan, accesses, body);
-        self.link(job, uses.iter().map(|&(data, mode)| (data.slot(), mode)), ready)
+        let waits = is_first.is_some_and(|is_first| self.follow_last_member(&job, is_first));
+        self.link(job, uses.iter().map(|&(data, mode)| (data.slot(), mode)), waits, ready)
+    }
+
+    /// Tells whether it waits. A series is added under one lock, so the last member is of this one.
+    fn follow_last_member(&mut self, job: &Job, is_first: bool) -> bool {
+        let last = mem::replace(&mut self.last_member, job.id);
+        !is_first && self.task(last).is_some_and(|last| last.precede(job))
     }
 
     /// Adds a task that frees a piece's memory.
     pub fn release(&mut self, piece: &Arc<Piece>, slot: usize, ready: &mut Jobs) -> Job {
         let accesses = Accesses::from_iter([Access { piece: piece.clone(), mode: Mode::Write }]);
         let job = self.node(Plan::internal(Kind::Release), accesses, ());
-        self.link(job, [(slot, Mode::Write)].into_iter(), ready)
+        self.link(job, [(slot, Mode::Write)].into_iter(), false, ready)
     }
 
     #[cold]
     fn join(&mut self, slot: usize, ready: &mut Jobs) {
         let job = self.node(Plan::internal(Kind::Join), Accesses::new(), ());
-        self.link(job, [(slot, Mode::ReadWrite)].into_iter(), ready);
+        self.link(job, [(slot, Mode::ReadWrite)].into_iter(), false, ready);
     }
 
     #[inline]
@@ -162,10 +173,11 @@ impl Program {
         &mut self,
         job: Job,
         uses: impl Iterator<Item = (usize, Mode)>,
+        mut waits: bool,
         ready: &mut Jobs,
     ) -> Job {
         let Self { window, base, entries, graph, .. } = self;
-        let (base, keeps_all, mut waits) = (*base, graph.is_some(), false);
+        let (base, keeps_all) = (*base, graph.is_some());
         if let Some(graph) = graph {
             graph.add_task(&job);
         }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudrive::Context;
-use cudrive_tasks::ErrorKind::{InvalidInput, TaskFailed};
-use cudrive_tasks::{Codelet, Param, ReadWrite, Runtime, Section};
+use cudrive_tasks::ErrorKind::{InvalidInput, Panicked, TaskFailed};
+use cudrive_tasks::{Codelet, Param, ReadWrite, Runtime, Scratch, Section};
 use cudrive_testkit::{Case, Outcome, cases};
 
 use crate::fixtures::*;
 
 pub fn cases() -> Vec<Case> {
     cases! {
-        each: device_tasks_become_one_graph, cpu_tasks_run_between_graphs, a_graph_follows_new_buffers_and_lengths,
+        each: host_code_runs_at_each_replay, each_task_has_its_own_outcome, graphs_and_temporaries_fit_the_cap,
+            cpu_tasks_run_between_graphs, a_graph_follows_new_buffers_and_lengths,
             tasks_that_wait_run_one_by_one, a_failing_member_is_named, a_graph_that_only_shortens_follows_new_buffers,
-            swapped_vectors_are_swapped_at_each_replay, a_graphs_copies_are_not_dropped;
+            swapped_vectors_are_swapped_at_each_replay, a_sections_copies_can_be_dropped;
+        gpu: repeated_work_becomes_graphs;
         host: a_section_holds_only_tasks;
     }
 }
@@ -41,18 +43,31 @@ fn counted(runtime: &Runtime, values: &Words, waits: bool) -> Outcome<(Section, 
     ))
 }
 
-fn device_tasks_become_one_graph(context: &Context) -> Outcome {
+fn host_code_runs_at_each_replay(context: &Context) -> Outcome {
     let runtime = runtime(context)?;
     let values = runtime.vector(iota(2))?;
     let (section, runs) = counted(&runtime, &values, false)?;
     assert_eq!((values.to_vec()?, runs.load(Ordering::SeqCst)), (vec![0, 1], 0));
     (0..5).try_for_each(|_| runtime.replay(&section))?;
-    assert_eq!((values.to_vec()?, runs.load(Ordering::SeqCst)), (vec![50, 51], 10));
-    assert_eq!((moved(&runtime)?, runtime.stats().devices[0].tasks), ((8, 8), 5));
+    assert_eq!((values.to_vec()?, runs.load(Ordering::SeqCst)), (vec![50, 51], 50));
+    assert_eq!((moved(&runtime)?, runtime.stats().devices[0].tasks), ((8, 8), 50));
 
     let twice = runtime.record(|| runtime.replay(&section).and(runtime.replay(&section)))?;
     runtime.replay(&twice)?;
-    assert_eq!((values.to_vec()?, runtime.stats().devices[0].tasks), (vec![70, 71], 6));
+    assert_eq!((values.to_vec()?, runtime.stats().devices[0].tasks), (vec![70, 71], 70));
+
+    let step = AtomicUsize::new(0);
+    let add_next = with_kernels(
+        Codelet::<ReadWrite<Words>>::new("add next"),
+        move |stream, kernels, mut values| {
+            let next = step.fetch_add(1, Ordering::SeqCst) as u32 + 1;
+            kernels.run(stream, "add", (values.view_mut()?, 2_usize, next))
+        },
+    );
+    let section = runtime
+        .record(|| (0..300).try_for_each(|_| runtime.submit(&add_next, &values).map(drop)))?;
+    (0..10).try_for_each(|_| runtime.replay(&section))?;
+    assert_eq!(values.to_vec()?[0], 70 + (1..=3000).sum::<u32>());
     Ok(())
 }
 
@@ -133,7 +148,7 @@ fn cpu_tasks_run_between_graphs(context: &Context) -> Outcome {
         runtime.replay(&section)?;
         assert_eq!(values.to_vec()?, wanted);
     }
-    assert_eq!(runtime.stats().devices[0].tasks, 3);
+    assert_eq!(runtime.stats().devices[0].tasks, 9);
     Ok(())
 }
 
@@ -147,7 +162,7 @@ fn a_failing_member_is_named(context: &Context) -> Outcome {
         runtime.submit(&broken, &values).map(drop)
     })?;
     runtime.replay(&section)?;
-    fails(values.to_vec(), TaskFailed, &["`broken` panicked: as it was"]);
+    fails(values.to_vec(), Panicked, &["(`broken`) panicked: as it was"]);
     Ok(())
 }
 
@@ -170,12 +185,75 @@ fn a_section_holds_only_tasks() -> Outcome {
     Ok(())
 }
 
-fn a_graphs_copies_are_not_dropped(context: &Context) -> Outcome {
+fn a_sections_copies_can_be_dropped(context: &Context) -> Outcome {
     let (runtime, copy) = (runtime(context)?, copy());
     let [from, to] = [runtime.vector(iota(100))?, runtime.zeros(100)?];
     let twice = |_| runtime.task(&copy, (&from, &to)).on(DEVICE).submit().map(drop);
     let section = runtime.record(|| (0..2).try_for_each(twice))?;
     (0..3).try_for_each(|_| runtime.replay(&section).and_then(|()| from.drop_copies()))?;
-    assert_eq!((moved(&runtime)?, runtime.stats().devices[0].held), ((400, 0), 800));
+    assert_eq!((moved(&runtime)?, runtime.stats().devices[0].held), ((1200, 0), 400));
+    Ok(())
+}
+
+fn each_task_has_its_own_outcome(context: &Context) -> Outcome {
+    let (runtime, add, copy, runs) = (runtime(context)?, add(), copy(), AtomicUsize::new(0));
+    let flaky = Codelet::<ReadWrite<Words>>::new("flaky").device(move |_, _| {
+        if runs.fetch_add(1, Ordering::SeqCst) == 4 { Err("not this time".into()) } else { Ok(()) }
+    });
+    let [spoiled, copied, apart] = [(); 3].map(|()| runtime.vector(iota(2)).unwrap());
+    let section = runtime.record(|| {
+        (0..3).try_for_each(|_| runtime.task(&add, (&apart, 1)).on(DEVICE).submit().map(drop))?;
+        runtime.submit(&flaky, &spoiled)?;
+        runtime.task(&copy, (&spoiled, &copied)).on(DEVICE).submit()?;
+        runtime.task(&add, (&apart, 1)).on(DEVICE).submit().map(drop)
+    })?;
+    (0..7).try_for_each(|_| runtime.replay(&section))?;
+    fails(copied.to_vec(), TaskFailed, &["`flaky`", "not this time"]);
+    assert_eq!(apart.to_vec()?, [28, 29]);
+    assert!(runtime.wait().is_err());
+    spoiled.overwrite(|mut it| it.fill(5))?;
+    runtime.replay(&section)?;
+    assert_eq!((copied.to_vec()?, apart.to_vec()?), (vec![5, 5], vec![32, 33]));
+    Ok(())
+}
+
+fn graphs_and_temporaries_fit_the_cap(context: &Context) -> Outcome {
+    const CAP: usize = 1 << 20;
+    let context = &cudrive::ContextOptions::new().open(context.device())?;
+    let runtime = options(context).device_memory(CAP).start()?;
+    let spill = Codelet::<(ReadWrite<Words>, Scratch<u32>)>::new("spill").device(
+        |stream, (mut values, mut scratch)| {
+            let len = values.len()?;
+            stream.copy(values.view()?, scratch.slice_mut(..len)?)?;
+            Ok(stream.copy(scratch.slice(..len)?, values.view_mut()?)?)
+        },
+    );
+    let values = runtime.vector(iota(100))?;
+    let once = |_| runtime.submit(&spill, (&values, CAP / 16)).map(drop);
+    let sections = [(); 8].map(|()| runtime.record(|| (0..100).try_for_each(once)).unwrap());
+    for section in sections.iter().cycle().take(32) {
+        runtime.replay(section)?;
+        runtime.wait()?;
+        assert!(context.memory_usage()?.in_use() <= CAP);
+    }
+    // It needs all the room.
+    runtime.task(&look(), &runtime.zeros(CAP / 4)?).on(DEVICE).submit()?.wait()?;
+    assert!(runtime.stats().devices[0].peak_held <= CAP as u64);
+    assert_eq!(values.to_vec()?, iota(100));
+    Ok(())
+}
+
+fn repeated_work_becomes_graphs(context: &Context) -> Outcome {
+    let (runtime, add) = (runtime(context)?, add());
+    let all = [(); 7].map(|()| runtime.vector(iota(2)).unwrap());
+    let submit = |values| runtime.task(&add, (values, 1)).on(DEVICE).submit().map(drop);
+    let section = runtime.record(|| all.iter().cycle().take(700).try_for_each(submit))?;
+    let replay = || runtime.replay(&section).and_then(|()| runtime.wait());
+    (0..4).try_for_each(|_| replay())?;
+    let before = runtime.stats().devices[0];
+    (0..3).try_for_each(|_| replay())?;
+    assert_eq!(runtime.stats().devices[0].replayed_steps - before.replayed_steps, 2100);
+    assert!(before.held > 7 * 8, "the graphs count too");
+    assert_eq!(all[3].to_vec()?, [700, 701]);
     Ok(())
 }

@@ -6,7 +6,6 @@ use super::{Queue, Route, Rows, Word};
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "blas", expect(clippy::large_enum_variant, reason = "no call may allocate"))]
 pub(crate) enum Command {
     Fill {
         to: u64,
