@@ -14,8 +14,9 @@ pub use kernel::Kernel;
 use crate::backend::{self, Block, Space};
 use crate::memory::{Allocation, Damage, Origin};
 use crate::order::{Access, Slot};
+use crate::program::lookup;
 use crate::scalar::Element;
-use crate::{Buffer, Context, Error, ErrorKind, KernelInfo, Program, Result, Source};
+use crate::{Buffer, Context, Error, ErrorKind, KernelInfo, Program, Result, Source, VariableInfo};
 
 /// Code that is loaded in a context. Clones are cheap.
 ///
@@ -89,7 +90,7 @@ impl Context {
 impl Module {
     /// A kernel, by its symbol or its C++ name, as in [`Program::kernel`].
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let info = self.find(|program| program.kernel(name))?;
+        let info = lookup::find(self.programs(), name)?;
         let function = self.context().retry_with_empty_caches(|| self.0.module.function(info))?;
         Ok(Kernel::new(self, info, function))
     }
@@ -107,7 +108,7 @@ impl Module {
     /// # Ok::<(), cudrive::Error>(())
     /// ```
     pub fn variable<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
-        let info = self.find(|program| program.find_variable(name))?;
+        let info: &VariableInfo = lookup::find(self.programs(), name)?;
         let (symbol, is_constant) = (info.symbol(), info.is_constant());
         let (address, bytes) = self.context().0.health.run(|| self.0.module.variable(symbol))?;
         let is_aligned = address.is_multiple_of(align_of::<T>() as u64);
@@ -146,15 +147,6 @@ impl Module {
     /// a kernel waits.
     pub fn as_raw(&self) -> Option<*mut c_void> {
         self.0.module.raw()
-    }
-
-    /// The first program's answer that is not an error, or else what each had to say.
-    fn find<'a, T>(&'a self, look_up: impl Fn(&'a Program) -> Result<T>) -> Result<T> {
-        let mut answers = self.0.programs.iter().map(look_up);
-        let first = answers.next().expect("a module has a program");
-        answers.fold(first, |found, next| {
-            found.or_else(|error| next.map_err(|more| error.note(more.to_string())))
-        })
     }
 
     pub(crate) fn damage(&self, of_constants: bool) -> &Arc<Damage> {

@@ -3,6 +3,7 @@
 //! Rules are tried from the strictest to the loosest. The first that anything meets decides, and if
 //! several things meet it the name is refused, never guessed.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::{KernelInfo, Program, VariableInfo, cpp};
@@ -17,14 +18,18 @@ const MAX_COMPARED: usize = 64;
 /// The longest name that is read as C++. A longer one can still be a symbol.
 const MAX_NAME: usize = 1 << 15;
 
-pub(super) trait Named: Display {
+pub(crate) trait Named: Display + Sized {
     const NOUN: &str;
+    fn all_in(program: &Program) -> &[Self];
     fn symbol(&self) -> &str;
     fn name(&self) -> &str;
 }
 
 impl Named for KernelInfo {
     const NOUN: &str = "kernel";
+    fn all_in(program: &Program) -> &[Self] {
+        program.kernels()
+    }
     fn symbol(&self) -> &str {
         self.symbol()
     }
@@ -35,6 +40,9 @@ impl Named for KernelInfo {
 
 impl Named for VariableInfo {
     const NOUN: &str = "variable";
+    fn all_in(program: &Program) -> &[Self] {
+        program.variables()
+    }
     fn symbol(&self) -> &str {
         self.symbol()
     }
@@ -43,13 +51,16 @@ impl Named for VariableInfo {
     }
 }
 
-pub(super) fn find<'a, T: Named>(program: &Program, items: &'a [T], name: &str) -> Result<&'a T> {
-    let by_symbol = |symbol: &str| items.iter().find(|item| item.symbol() == symbol);
+/// Finds `name` in `programs`, which are linked together. There must be at least one.
+pub(crate) fn find<'a, T: Named>(programs: &'a [Program], name: &str) -> Result<&'a T> {
+    let items = programs.iter().flat_map(T::all_in);
+    let by_symbol = |symbol: &str| items.clone().find(|item| item.symbol() == symbol);
     if let Some(item) = by_symbol(name) {
         return Ok(item);
     }
     let wanted = normal(&name[..name.floor_char_boundary(MAX_NAME)]);
-    let lowered = program.0.lowered.iter().find(|(expression, _)| normal(expression) == wanted);
+    let mut lowered = programs.iter().flat_map(|program| &program.0.lowered);
+    let lowered = lowered.find(|(expression, _)| normal(expression) == wanted);
     if let Some(item) = lowered.and_then(|(_, symbol)| by_symbol(symbol)) {
         return Ok(item);
     }
@@ -58,16 +69,21 @@ pub(super) fn find<'a, T: Named>(program: &Program, items: &'a [T], name: &str) 
     let takes_list = |item: &T| {
         list.is_none_or(|list| cpp::split_signature(&normal(&item.to_string())).1 == Some(list))
     };
-    let fits: Vec<_> = (items.iter())
+    // Each program that instantiates a template has a copy, and the linker keeps one.
+    let mut seen = HashSet::new();
+    let fits: Vec<_> = items
         .filter_map(|item| Some((looseness(&normal(item.name()), path)?, item)))
-        .filter(|(_, item)| takes_list(item))
+        .filter(|(_, item)| takes_list(item) && seen.insert(item.symbol()))
         .collect();
     let strictest = fits.iter().map(|fit| fit.0).min();
     let best: Vec<_> = fits.iter().filter(|fit| Some(fit.0) == strictest).map(|f| f.1).collect();
     match best[..] {
         [item] => Ok(item),
-        [] => Err(not_found(program, items, name, path)),
-        _ => Err(ambiguous(program, &best, name)),
+        [] => {
+            let errors = programs.iter().map(|it| not_found(it, T::all_in(it), name, path));
+            Err(errors.reduce(|all, next| all.note(next.to_string())).expect("there is a program"))
+        }
+        _ => Err(ambiguous(programs, &best, name)),
     }
 }
 
@@ -127,8 +143,9 @@ fn not_found<T: Named>(program: &Program, items: &[T], name: &str, path: &str) -
     list(error.note("did you mean:"), near.into_iter().map(|(_, item)| item))
 }
 
-fn ambiguous<T: Named>(program: &Program, items: &[&T], name: &str) -> Error {
-    let (count, noun, program) = (items.len(), T::NOUN, program.name());
+fn ambiguous<T: Named>(programs: &[Program], items: &[&T], name: &str) -> Error {
+    let program = Vec::from_iter(programs.iter().map(Program::name)).join(" and ");
+    let (count, noun) = (items.len(), T::NOUN);
     let message = format!("`{name}` could mean {count} {noun}s of {program}");
     let error = Error::new(ErrorKind::NotFound, message).note("write one in full, or its symbol:");
     list(error, items.iter().map(|item| format!("{item}    {}", item.symbol())))

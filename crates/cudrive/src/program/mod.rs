@@ -12,7 +12,7 @@ mod fatbin;
 mod image;
 mod info;
 mod log;
-mod lookup;
+pub(crate) mod lookup;
 mod parameter;
 mod ptx;
 pub(crate) mod signatures;
@@ -215,17 +215,12 @@ impl Program {
     /// `fill(float*, int)`. Namespaces and template arguments may be left out where only one
     /// kernel fits. The error for a wrong name lists the near ones.
     pub fn kernel(&self, name: &str) -> Result<&KernelInfo> {
-        lookup::find(self, self.kernels(), name)
+        lookup::find(std::slice::from_ref(self), name)
     }
 
     /// The `__device__`, `__managed__` and `__constant__` variables that the program defines.
     pub fn variables(&self) -> &[VariableInfo] {
         &self.0.contents.variables
-    }
-
-    /// Finds a variable, by the rules of [`kernel`](Self::kernel).
-    pub(crate) fn find_variable(&self, name: &str) -> Result<&VariableInfo> {
-        lookup::find(self, self.variables(), name)
     }
 
     fn module(&self) -> Option<&Arc<cudrive_ptx::Module>> {

@@ -11,7 +11,7 @@ const VEC_ADD_SOURCE: &str = include_str!("../../examples/vec_add.cu");
 
 pub fn cases() -> Vec<Case> {
     cases! {
-        each: ptx_loads_from_strings_and_files, a_fatbin_loads, programs_link, a_failed_link_names_the_symbol,
+        each: ptx_loads_from_strings_and_files, a_fatbin_loads, programs_link, a_name_is_sought_in_all_linked_programs_at_once, a_failed_link_names_the_symbol,
             variables_are_buffers, wrong_names_list_the_near_ones, bad_ptx_shows_its_line;
         cpu: a_cubin_is_refused_with_the_way_out;
         gpu: a_foreign_cubin_loads_and_is_checked, a_cubin_for_another_gpu_names_both,
@@ -128,6 +128,16 @@ fn programs_link(context: &Context) -> Outcome {
         assert_adds(&module)?;
     }
     assert_adds(&context.compile(&Source::new(VEC_ADD_SOURCE).relocatable(true))?)
+}
+
+fn a_name_is_sought_in_all_linked_programs_at_once(context: &Context) -> Outcome {
+    let compile = |text| context.compile_program(&Source::new(text).relocatable(true));
+    let first = compile("namespace a { __global__ void fill() {} __global__ void step() {} }")?;
+    let second = compile("__global__ void fill() {} namespace b { __global__ void step() {} }")?;
+    let module = context.link([&first, &second])?;
+    assert_eq!(module.kernel("fill")?.info().name(), "fill");
+    refused(module.kernel("step"), ErrorKind::NotFound, &["a::step", "b::step"]);
+    Ok(())
 }
 
 fn a_failed_link_names_the_symbol(context: &Context) -> Outcome {

@@ -128,9 +128,9 @@ fn the_benchmarks_filter_starts_early() {
 fn machine_code_must_wait_first_by_itself() {
     let compiled = |body: &str| {
         let ptx = format!(".version 8.0 .target sm_90 .address_size 64 {}", kernel(body));
-        let (name, log, lowered, c_types, templates) = Default::default();
+        let (name, log, lowered, templates) = Default::default();
         let cubin = Some(CUBIN.to_vec());
-        Program::compiled(Compiled { name, ptx, cubin, log, lowered, c_types, templates }).unwrap()
+        Program::compiled(Compiled { name, ptx, cubin, log, lowered, templates }).unwrap()
     };
     let prologue = "ld.param.u64 %at, [p]; mov.u32 %r, %tid.x; griddepcontrol.wait;";
     assert_eq!(planned(&compiled(prologue)), (true, None));

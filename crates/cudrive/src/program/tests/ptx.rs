@@ -3,7 +3,7 @@
 use super::*;
 use crate::ParameterKind::*;
 use crate::ScalarType::*;
-use crate::program::Compiled;
+use crate::program::{Compiled, VariableInfo, lookup, signatures};
 
 #[test]
 fn parameters_have_their_layout_and_kind() {
@@ -65,8 +65,9 @@ fn variables_are_listed_without_the_compilers_own() {
     for program in [Program::from_ptx(PTX).unwrap(), Program::from_bytes(CUBIN).unwrap()] {
         let found = program.variables().iter().map(|v| (v.name(), v.size(), v.is_constant()));
         assert_eq!(found.collect::<Vec<_>>(), [("counter", 4, false), ("ns::table", 16, true)]);
-        assert_eq!(program.find_variable("table").unwrap().symbol(), "_ZN2ns5tableE");
-        let error = program.find_variable("countr").unwrap_err().to_string();
+        let variable = |name| lookup::find::<VariableInfo>(std::slice::from_ref(&program), name);
+        assert_eq!(variable("table").unwrap().symbol(), "_ZN2ns5tableE");
+        let error = variable("countr").unwrap_err().to_string();
         assert!(
             error.ends_with("no variable named `countr`\n  did you mean:\n    counter"),
             "{error}"
@@ -115,14 +116,15 @@ ptxas fatal   : Ptx assembly aborted due to errors";
 
 fn compiled(target: &str) -> Program {
     let pair = |a: &str, b: &str| vec![(a.to_owned(), b.to_owned())];
+    let (mut ptx, mut cubin) = (PTX.replace("sm_75", target), CUBIN.to_vec());
+    signatures::append(&pair("tile", "_Z3sigIFvPfc4PairEEvv"), &mut ptx, Some(&mut cubin));
     Program::compiled(Compiled {
         templates: Vec::new(),
         name: "sample.cu".into(),
-        ptx: PTX.replace("sm_75", target),
-        cubin: Some(CUBIN.to_vec()),
+        ptx,
+        cubin: Some(cubin),
         log: "a warning".into(),
         lowered: pair("ns::scale<real>", "_ZN2ns5scaleIfEEvPT_S1_i"),
-        c_types: pair("tile", "_Z3sigIFvPfc4PairEEvv"),
     })
     .unwrap()
 }
