@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::cache::{self, Dependencies};
-use super::diagnose;
+use super::diagnose::{self, host_calls};
 use super::pipeline::{Compiler, Job, Output, PROBE, Pass};
 use super::unit::FIRST_HEADER;
 use crate::{Arch, Error, ErrorKind, Result, toolkit};
@@ -160,6 +160,11 @@ impl Compiler for Nvcc {
         if !pass.probe {
             (output.ptx, output.log) = to_ptx("CUDRIVE_INSTANTIATE")?;
             self.read.borrow_mut().extend(prerequisites(&scratch.read_text("out.d")?));
+            if host_calls::warnings(&output.log).next().is_some()
+                && step(&["-ptx", "-G", "source.cu", "-o", "debug.ptx"], "compute").is_ok()
+            {
+                host_calls::refuse(job, &output.log, &scratch.read_text("debug.ptx")?)?;
+            }
         }
         if pass.cubin {
             output.log += &step(&["-cubin", "out.ptx", "-o", "out.cubin"], "sm")?;

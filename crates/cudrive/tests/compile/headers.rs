@@ -44,6 +44,7 @@ fn ndebug_in_the_source_removes_asserts() {
         ptx(&source(text)).ptx().unwrap().contains("__assertfail")
     };
     assert!(has_assert("") && !has_assert("#define NDEBUG\n"));
+    assert!(has_assert("#define NDEBUG\n#include <assert.h>\n#undef NDEBUG\n"));
 }
 
 #[test]

@@ -71,6 +71,20 @@ fn a_plain_mistake_gets_one_error() {
 }
 
 #[test]
+fn a_kernel_that_reaches_a_host_function_is_refused() {
+    let with = |call: &str| {
+        source(format!(
+            "int host(int x);
+             template <class T> __host__ __device__ T both(T x) {{ return host(x); }}
+             int main() {{ return both(1); }}
+             __global__ void k(int* x) {{ *x = {call}; }}"
+        ))
+    };
+    refused(&with("both(*x)"), ErrorKind::Compile, &["calls a host function", "source.cu(2)"]);
+    assert_stores(&with("303"), 303);
+}
+
+#[test]
 fn kernels_may_launch_kernels() {
     let text = "__global__ void child() {} __global__ void k() { child<<<1, 1>>>(); }";
     let program = source(format!("{text}\n{MAIN}")).compile(SM_80).unwrap();

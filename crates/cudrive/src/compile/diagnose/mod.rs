@@ -1,6 +1,7 @@
 //! Words the error for a source that did not compile.
 
 mod fallback;
+pub(super) mod host_calls;
 pub(super) mod log;
 mod missing;
 

@@ -1,5 +1,8 @@
-// <assert.h>. NVRTC defines `assert` before the source begins, so it misses a later NDEBUG.
-#ifdef NDEBUG
+// <assert.h>. NVRTC defines `assert` before the source begins, so it misses a later change of NDEBUG.
 #undef assert
+#ifdef NDEBUG
 #define assert(...) ((void)0)
+#else
+#define assert(...) \
+    ((__VA_ARGS__) ? (void)0 : __assertfail(#__VA_ARGS__, __FILE__, __LINE__, __PRETTY_FUNCTION__, sizeof(char)))
 #endif

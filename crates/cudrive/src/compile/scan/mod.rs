@@ -221,6 +221,7 @@ mod tests {
     fn includes_are_found_in_any_spelling() {
         let text = "#include<a.h>\n /* x */ # /* y */ include \\\n \"b c.h\" // z\n\
                     #if defined(__has_include) && __has_include( <d//e.h> )\n#include \"f\\g.h\"";
+        assert_eq!(includes("%:include <h>"), ["<h>"]);
         assert_eq!(includes(text), ["<a.h>", "\"b c.h\"", "<d//e.h>", "\"f\\g.h\""]);
     }
 

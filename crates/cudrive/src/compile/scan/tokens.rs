@@ -65,6 +65,11 @@ impl<'a> Iterator for Tokens<'a> {
                     self.at += 1;
                     continue;
                 }
+                // The other spelling of `#`.
+                (b'%', Some(b':')) => {
+                    self.at += 1;
+                    Token::Mark(b'#')
+                }
                 (b'/', Some(b'/')) => {
                     self.skip_within_line(None);
                     continue;
