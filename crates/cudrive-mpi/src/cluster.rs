@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use cudrive_tasks::cluster::check_data;
+use cudrive_tasks::cluster::{check_data, wait_for_unseen};
 use cudrive_tasks::{Data, Error, Result, Runtime, Signature, TaskBuilder};
 
 use crate::errand::Errand;
@@ -39,8 +39,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// # Ok::<(), cudrive_tasks::Error>(())
 /// ```
 ///
-/// End it with [`finish`](Self::finish). Dropping it waits as that does, but can only print a failure,
-/// and if a panic drops it, that ends the job.
+/// End it with [`finish`](Self::finish). Dropping it waits as that does, but can only print a failure
+/// that no rank has seen. If a panic drops it, that ends the job.
 pub struct Cluster {
     runtime: Runtime,
     rank: Arc<Rank>,
@@ -130,7 +130,7 @@ impl Cluster {
         check_data(self, data.as_ref())?;
         Errand::GatherAt(checked(root, self.size())?).during(|| data.as_ref().gather()).0?;
         let elements = self.access(root, None, || data.elements());
-        data.as_ref().wait().and(elements)
+        data.measure().and(elements)
     }
 
     fn access<T>(
@@ -148,7 +148,7 @@ impl Cluster {
     /// Waits for every rank's tasks, as [`Runtime::wait`] does, and ends the cluster. Its data cannot
     /// be read after that.
     pub fn finish(mut self) -> Result<()> {
-        self.end()
+        self.end().0
     }
 
     /// Prints a failure that only this rank has, and ends the whole job with it. The other ranks need
@@ -158,10 +158,12 @@ impl Cluster {
         lifetime::abort()
     }
 
-    fn end(&mut self) -> Result<()> {
+    /// Gives what a wait for all tasks does, and that less the failures which some rank has seen.
+    fn end(&mut self) -> (Result<()>, Option<Error>) {
         self.rank.forget_thread();
         let mark = self.rank.note(Occasion::End);
-        let outcome = self.runtime.wait();
+        let (unseen, outcome) = (wait_for_unseen(&self.runtime), self.runtime.wait());
+        let unseen = self.rank.exchange.check().and(unseen).unwrap_or_else(Some);
         match &outcome {
             // The others would wait for a meeting that this rank was refused.
             Err(error) if self.rank.met.load(Ordering::Relaxed) < mark.count => {
@@ -171,7 +173,7 @@ impl Cluster {
                 self.close(invalid("the cluster has ended\n  read its data before `finish`"), false)
             }
         }
-        outcome
+        (outcome, unseen)
     }
 
     pub(crate) fn close(&mut self, error: Error, tells: bool) {
@@ -198,12 +200,12 @@ impl Drop for Cluster {
                 ));
             }
         });
-        let outcome = self.end();
+        let (_, unseen) = self.end();
         drop(ended);
         drop(warner.map(JoinHandle::join));
         // Every rank has the same task's failure.
         let is_ours = !was_reported && (me == 0 || self.rank.has_reported.load(Ordering::Relaxed));
-        if let (Err(error), true) = (outcome, is_ours) {
+        if let (Some(error), true) = (unseen, is_ours) {
             say(format_args!("error on rank {me}: {error}"));
         }
     }

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use crate::agreement::{History, Mark};
 use crate::errand::Errand;
 use crate::exchange::{Exchange, Key, Ticket};
+use crate::lifetime::or_abort;
 use crate::{Layout, checked};
 
 /// Who takes a step, or who has a value for certain.
@@ -316,7 +317,7 @@ impl Directory {
                 let lacks = if has_elements { entry.add_copy(rank) } else { !entry.has_copy(rank) };
                 if lacks {
                     let (exchange, ticket) = (self.exchange.clone(), ticket(rank));
-                    let send = move |it| exchange.send(&ticket, it);
+                    let send = move |it| or_abort(|| exchange.send(&ticket, it));
                     if has_elements {
                         local.export(data, send)
                     } else {
@@ -327,7 +328,7 @@ impl Directory {
         } else if to.includes(me) && !entry.is_here {
             (entry.is_here, entry.is_resident) = (has_elements, true);
             let (exchange, ticket) = (self.exchange.clone(), ticket(home));
-            local.import(data, move |it| exchange.receive(ticket, it))?;
+            local.import(data, move |it| or_abort(|| exchange.receive(ticket, it)))?;
         }
         Ok(())
     }

@@ -18,6 +18,11 @@ pub trait Sealed: Kind {
     fn fill(&self, elements: &[Self::Element]) -> Result<()>;
     #[doc(hidden)]
     fn elements(&self) -> Result<Vec<Self::Element>>;
+    /// Waits for it, so that every rank has its failure, or a vector's length.
+    #[doc(hidden)]
+    fn measure(&self) -> Result<()> {
+        self.as_ref().wait()
+    }
 }
 
 fn fitting(data: &Data, (least, most): (usize, usize), len: usize) -> Result<()> {
@@ -41,6 +46,10 @@ impl<T: Element> Sealed for Vector<T> {
 
     fn elements(&self) -> Result<Vec<T>> {
         self.to_vec()
+    }
+
+    fn measure(&self) -> Result<()> {
+        self.len().map(drop)
     }
 }
 

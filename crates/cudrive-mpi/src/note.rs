@@ -82,25 +82,31 @@ impl Note {
     }
 }
 
-/// Success is no bytes. An error keeps its kind, its task and its message, which gains its `origin`
-/// unless it has come from another rank already.
-pub(crate) fn encode(outcome: Result<(), &Error>, origin: Option<usize>) -> Vec<u8> {
+/// Success is no bytes. An error keeps its kind, its origin, its task and its message, which gains its
+/// `rank` unless it has come from another rank already.
+pub(crate) fn encode(outcome: Result<(), &Error>, rank: Option<usize>) -> Vec<u8> {
     let Err(error) = outcome else { return Vec::new() };
     let mut message = error.to_string();
-    if let Some(rank) = origin.filter(|_| !message.contains(ORIGIN)) {
+    if let Some(rank) = rank.filter(|_| !message.contains(ORIGIN)) {
         message = format!("{message}\n  {ORIGIN}{rank}");
     }
     let kind = KINDS.iter().position(|&kind| kind == error.kind()).unwrap_or(0) as u8;
     let task = error.task().unwrap_or_default();
-    [&[kind][..], &(task.len() as u64).to_le_bytes(), task.as_bytes(), message.as_bytes()].concat()
+    let words = [error.origin().unwrap_or(0), task.len() as u64].map(u64::to_le_bytes);
+    [&[kind][..], words.as_flattened(), task.as_bytes(), message.as_bytes()].concat()
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<()> {
     let Some((&kind, rest)) = bytes.split_first() else { return Ok(()) };
     let read = || {
+        let (origin, rest) = rest.split_first_chunk()?;
         let (len, rest) = rest.split_first_chunk()?;
         let (task, message) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
         let error = Error::new(*KINDS.get(usize::from(kind))?, String::from_utf8_lossy(message));
+        let error = match u64::from_le_bytes(*origin) {
+            0 => error,
+            origin => error.or_origin(origin),
+        };
         Some(if task.is_empty() { error } else { error.with_task(String::from_utf8_lossy(task)) })
     };
     Err(read().unwrap_or_else(garbled))

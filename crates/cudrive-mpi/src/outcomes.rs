@@ -35,7 +35,8 @@ impl Ours {
             self.errors[1] = mem::take(&mut self.errors[0]);
         }
         // The cause is the program's own value, whose destructor must not run under the lock.
-        let bare = Error::new(error.kind(), error.to_string());
+        let bare =
+            Error::new(error.kind(), error.to_string()).or_origin(error.origin().unwrap_or(step));
         self.errors[0].insert(step, error.task().into_iter().fold(bare, Error::with_task));
     }
 
@@ -50,7 +51,7 @@ impl Ours {
         Some(kept.unwrap_or_else(|| {
             let message =
                 format!("task {step} failed, too many failures ago for its error to be kept");
-            Error::new(ErrorKind::TaskFailed, message)
+            Error::new(ErrorKind::TaskFailed, message).or_origin(step)
         }))
     }
 

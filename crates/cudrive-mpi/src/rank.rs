@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::time::SystemTime;
 
+use cudrive::bytemuck;
 use cudrive_tasks::cluster::{Local, Name, Route, Router, Step, StepKind};
 use cudrive_tasks::{Data, Error, Result, Trace};
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ use crate::agreement::Mark;
 use crate::directory::{Directory, Who};
 use crate::errand::Errand;
 use crate::exchange::Exchange;
+use crate::lifetime::or_abort;
 use crate::meeting::Meetings;
 use crate::note::{self, Note, Topic};
 use crate::outcomes::{Ours, Theirs};
@@ -28,6 +30,8 @@ pub(crate) enum Occasion {
     Wait = 0x80,
     Trace,
     End,
+    /// The search for a failure that no rank has seen.
+    Unseen,
 }
 
 pub(crate) struct Rank {
@@ -83,6 +87,7 @@ impl Rank {
             Occasion::Wait => "wait",
             Occasion::Trace => "finish a trace",
             Occasion::End => "end the cluster",
+            Occasion::Unseen => "look for failures",
         };
         history.trail.add(verb, "");
         history.advance()
@@ -100,6 +105,23 @@ impl Rank {
 
     fn is_good(&self, step: u64) -> bool {
         step <= self.good.load(Ordering::Relaxed)
+    }
+
+    /// Gives the lowest order of all ranks', with its outcome. The rank that had that keeps its cause.
+    fn meet_for_earliest(
+        &self,
+        occasion: Occasion,
+        order: u64,
+        outcome: Result<()>,
+    ) -> Result<(u64, Result<()>)> {
+        let failure = note::encode(outcome.as_ref().copied(), Some(self.me));
+        let ours = [&order.to_be_bytes()[..], &failure].concat();
+        let first = self.meet(occasion, ours.clone(), Ord::min)?;
+        let (order, failure) = first.split_first_chunk().ok_or_else(note::garbled)?;
+        Ok((
+            u64::from_be_bytes(*order),
+            if first == ours { outcome } else { note::decode(failure) },
+        ))
     }
 
     fn meet(
@@ -196,14 +218,16 @@ impl Router for Routing {
     }
 
     fn finished(&self, step: u64, outcome: Result<(), &Error>) {
-        let mut ours = self.0.ours.lock();
-        ours.end(step, outcome);
-        if ours.questions.iter().any(|it| it.0 == step) {
-            self.0.exchange.stir();
-        }
+        or_abort(|| {
+            let mut ours = self.0.ours.lock();
+            ours.end(step, outcome);
+            if ours.questions.iter().any(|it| it.0 == step) {
+                self.0.exchange.stir();
+            }
+        });
     }
 
-    /// Every rank gets the earliest failure of all. The rank that had it keeps its cause.
+    /// Every rank gets the earliest failure of all.
     fn all_finished(&self, outcome: Result<()>) -> Result<()> {
         let rank = &*self.0;
         let (earliest, is_clean, latest) = {
@@ -214,13 +238,22 @@ impl Router for Routing {
             Ok(()) => u64::MAX - u64::from(!is_clean),
             Err(_) => earliest.unwrap_or(u64::MAX - 2),
         };
-        let failure = note::encode(outcome.as_ref().copied(), Some(rank.me));
-        let ours = [&order.to_be_bytes()[..], &failure].concat();
-        let first = rank.meet(Occasion::Wait, ours.clone(), Ord::min)?;
-        if first == u64::MAX.to_be_bytes() {
+        let (order, outcome) = rank.meet_for_earliest(Occasion::Wait, order, outcome)?;
+        if order == u64::MAX {
             rank.good.store(latest, Ordering::Relaxed);
         }
-        if first == ours { outcome } else { note::decode(first.get(8..).unwrap_or_default()) }
+        outcome
+    }
+
+    fn all_gather(&self, ours: Vec<[u64; 2]>) -> Result<Vec<[u64; 2]>> {
+        let ours = bytemuck::cast_slice(&ours).to_vec();
+        let all = self.0.meet(Occasion::Unseen, ours, |a, b| [a, b].concat())?;
+        Ok(all.chunks_exact(size_of::<[u64; 2]>()).map(bytemuck::pod_read_unaligned).collect())
+    }
+
+    fn earliest(&self, ours: Option<(u64, Error)>) -> Result<Option<Error>> {
+        let (order, outcome) = ours.map_or((u64::MAX, Ok(())), |(order, it)| (order, Err(it)));
+        Ok(self.0.meet_for_earliest(Occasion::Unseen, order, outcome)?.1.err())
     }
 
     fn forget(&self, data: Name) {

@@ -4,8 +4,9 @@
 //! While all are busy or asleep, a thread of the rank's own does, between naps.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::{mem, panic, thread};
 
 use cudrive_tasks::Error;
 use cudrive_tasks::cluster::Idlers;
@@ -60,6 +61,11 @@ impl Service {
     fn should_linger(&self, quiet: Duration, is_due: bool) -> bool {
         is_due && !self.is_crowded && quiet < LINGER
     }
+}
+
+/// A waker is the program's own, and its panic must not keep the others from waking.
+fn wake(wakers: Vec<Waker>) {
+    wakers.into_iter().for_each(|waker| drop(panic::catch_unwind(|| waker.wake())));
 }
 
 impl Rank {
@@ -138,7 +144,7 @@ impl Rank {
     /// Has those who wait for an answer or a letter find that the cluster has broken.
     fn wake_all(&self) {
         let wakers = self.theirs.lock().give_up();
-        wakers.into_iter().for_each(std::task::Waker::wake);
+        wake(wakers);
         self.meetings.give_up();
     }
 
@@ -147,7 +153,7 @@ impl Rank {
             Topic::Question => self.ours.lock().questions.push((note.subject, from)),
             Topic::Answer => {
                 let wakers = self.theirs.lock().hear(note.subject, note::decode(&note.body));
-                wakers.into_iter().for_each(std::task::Waker::wake);
+                wake(wakers);
             }
             Topic::Beacon => self.directory.lock().history.hear(from, note.mark),
             _ => self.meetings.hear(from, note),

@@ -14,7 +14,7 @@ use std::task::{Context, Poll};
 use std::{fmt, slice};
 
 pub use crate::digest::mix;
-use crate::engine::{Engine, Grant, Jobs, Kind, Lease, Plan, Program, Use};
+use crate::engine::{Engine, Grant, Jobs, Kind, Lease, Plan, Program, Tasks, Use};
 pub use crate::runtime::default_gpus;
 use crate::{Data, Error, Result, Runtime, Trace};
 
@@ -69,6 +69,16 @@ pub trait Router: Send + Sync + 'static {
         outcome
     }
 
+    /// Gives every process the pairs of all. Each calls this at the end of a scope that took steps.
+    fn all_gather(&self, ours: Vec<[u64; 2]>) -> Result<Vec<[u64; 2]>> {
+        Ok(ours)
+    }
+
+    /// Gives every process the failure with the lowest number of all, if any has one.
+    fn earliest(&self, ours: Option<(u64, Error)>) -> Result<Option<Error>> {
+        Ok(ours.map(|it| it.1))
+    }
+
     /// Called when the last handle to some data has been dropped, on whichever thread did that.
     fn forget(&self, _data: Name) {}
 
@@ -116,6 +126,11 @@ impl Name {
 /// Refuses data of another runtime.
 pub fn check_data(runtime: &Runtime, data: &Data) -> Result<()> {
     data.require_runtime(runtime.engine().id)
+}
+
+/// Waits for every task, and gives the earliest failure that no process has seen. Each calls this.
+pub fn wait_for_unseen(runtime: &Runtime) -> Result<Option<Error>> {
+    runtime.engine().wait_for_unseen(Tasks::All)
 }
 
 /// The CPU workers, as those who call [`Router::on_idle`].

@@ -25,7 +25,7 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A task returned an error, or its kernels left one. [`Error::cause`] has it.
     TaskFailed,
-    /// A task panicked.
+    /// A task panicked, or the runtime did while it had the task.
     Panicked,
     /// A task needed data that a failed one should have written.
     Dependency,
@@ -49,6 +49,8 @@ struct Inner {
     cause: Option<Arc<dyn error::Error + Send + Sync>>,
     /// The failure that a [`Dependency`](ErrorKind::Dependency) goes back to.
     root: Option<Error>,
+    /// Tells one failure from another, whatever is noted on it, and on every rank: usually its step.
+    origin: Option<u64>,
 }
 
 /// Any of the runtime's threads may be the last to hold it.
@@ -62,7 +64,24 @@ impl Error {
     /// An error of your own.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Inner { kind, message: message.into(), task: None, cause: None, root: None }))
+        let (task, cause, root, origin) = Default::default();
+        Self(Arc::new(Inner { kind, message: message.into(), task, cause, root, origin }))
+    }
+
+    /// The number of the failure that this goes back to.
+    #[doc(hidden)]
+    pub fn origin(&self) -> Option<u64> {
+        self.root().0.origin.or(self.0.origin)
+    }
+
+    /// Gives it an [origin](Self::origin), unless it has one.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn or_origin(mut self, origin: u64) -> Self {
+        if self.origin().is_none() {
+            Arc::make_mut(&mut self.0).origin = Some(origin);
+        }
+        self
     }
 
     /// Says which task failed.
@@ -180,6 +199,17 @@ fn text_of(payload: Box<dyn Any + Send>) -> String {
         mem::forget(unknown);
         "its payload is not text".into()
     })
+}
+
+/// Runs the runtime's own code, and turns a panic in it into an error.
+#[inline]
+pub(crate) fn catch_internal<T>(work: impl FnOnce() -> T) -> Result<T> {
+    #[cold]
+    fn internal(payload: Box<dyn Any + Send>) -> Error {
+        let message = format!("the task runtime panicked: {}", text_of(payload));
+        Error::new(ErrorKind::Panicked, message).note("this is a bug in cudrive-tasks")
+    }
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(internal)
 }
 
 /// Runs code whose panic must not end one of the runtime's threads. The panic hook has reported it.

@@ -25,6 +25,7 @@ pub struct RuntimeOptions {
     pub(crate) devices: Option<Vec<Context>>,
     pub(crate) device_memory: Option<usize>,
     pub(crate) window: Option<usize>,
+    pub(crate) temporary_memory: Option<usize>,
     pub(crate) router: Option<Box<dyn Router>>,
 }
 
@@ -64,6 +65,17 @@ impl RuntimeOptions {
         Self { window: Some(tasks), ..self }
     }
 
+    /// How many bytes of accumulators and dropped data may wait for their last task. Beyond that, a
+    /// task that would make more starts only once earlier ones are freed. If their memory came with
+    /// them, as a `Vec`'s does, submission waits instead.
+    ///
+    /// It holds for each codelet by itself. Enough to keep every worker busy are
+    /// always allowed, within a quarter of the host's memory. The default is 64 MiB, or a quarter of
+    /// the smallest device's memory.
+    pub fn temporary_memory(self, bytes: usize) -> Self {
+        Self { temporary_memory: Some(bytes), ..self }
+    }
+
     /// Makes the runtime one of several that run the same program. See [`cluster`](crate::cluster).
     #[doc(hidden)]
     pub fn router(self, router: impl Router) -> Self {
@@ -83,6 +95,7 @@ impl fmt::Debug for RuntimeOptions {
             .field("devices", &self.devices)
             .field("device_memory", &self.device_memory)
             .field("window", &self.window)
+            .field("temporary_memory", &self.temporary_memory)
             .finish_non_exhaustive()
     }
 }

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
-use std::{env, fmt, mem};
+use std::{env, fmt, mem, process};
 
 use crossbeam_utils::sync::Parker;
 use cudrive::{Context, Device};
 use parking_lot::Mutex;
 
 use crate::device::{Outfit, Port};
-use crate::engine::{Engine, MAX_DEVICES, Program, Role, Workers};
+use crate::engine::{Engine, MAX_DEVICES, Program, Role, Temporaries, Workers};
+use crate::error::catch_internal;
 use crate::section::Entry;
 use crate::{Error, ErrorKind, Result, RuntimeOptions};
 
@@ -24,8 +25,8 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// CPU workers and devices, and the program of tasks that they run.
 ///
-/// Any thread may submit, but not a task itself. Dropping the runtime waits for its tasks, and its
-/// data can still be read afterwards.
+/// Any thread may submit, but not a task itself. Dropping the runtime waits for its tasks, and prints
+/// a failure that no call has returned. Its data can still be read afterwards.
 ///
 /// ```
 /// use cudrive_tasks::{Codelet, Param, ReadWrite, Runtime, Value};
@@ -77,6 +78,8 @@ impl Worker {
 
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let builder = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
+    // Each thread turns its panics into tasks' errors. If even that fails, every wait would hang.
+    let work = || catch_internal(work).unwrap_or_else(|_| process::abort());
     builder.spawn(work).map_err(|error| {
         Error::new(ErrorKind::System, format!("cannot start a thread: {error}"))
             .caused_by(error.into())
@@ -135,8 +138,16 @@ impl Runtime {
         }
         let (id, (workers, seats)) =
             (NEXT_ID.fetch_add(1, Ordering::Relaxed), Workers::new(cpus.max(1)));
-        let engine = Arc::new(Engine {
+        let memories = devices.iter().map(|port| port.capacity);
+        let temporaries = Temporaries::new(
+            options.temporary_memory,
+            cpus,
+            Device::cpu().properties()?.total_memory(),
+            memories,
+        );
+        let engine = Arc::new_cyclic(|weak| Engine {
             id,
+            weak: weak.clone(),
             window,
             // As CUDA's own waits do, one for a GPU's work watches for a good while.
             patience: Duration::from_micros(if gpus > 0 { 2000 } else { 50 }),
@@ -148,7 +159,7 @@ impl Runtime {
             is_stopping: Default::default(),
             workers,
             choice: Default::default(),
-            program: Mutex::new(Program::new(id)).into(),
+            program: Mutex::new(Program::new(id, temporaries)).into(),
             turns: Default::default(),
             failures: Default::default(),
             recorder: Default::default(),
@@ -192,6 +203,7 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         if Role::current(self.engine().id).is_none() {
             self.engine().drain();
+            self.engine().print_unseen();
         }
     }
 }
@@ -201,6 +213,7 @@ impl Drop for Core {
         let (engine, threads) = (self.engine.clone(), mem::take(&mut self.threads));
         let stop = move || {
             engine.drain();
+            engine.print_unseen();
             engine.is_stopping.store(true, Ordering::SeqCst);
             engine.workers.wake_all();
             engine.devices.iter().for_each(Port::wake);

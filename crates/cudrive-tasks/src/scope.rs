@@ -3,17 +3,19 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering;
 use std::{fmt, mem};
 
 use parking_lot::Mutex;
 
 use crate::data::Loan;
-use crate::engine::{Job, Jobs, Program, Region, Role, Standing};
-use crate::{Data, Element, Matrix, Memory, Result, Runtime, Value, Vector};
+use crate::engine::{Block, Job, Jobs, Program, Region, Role, ScopeTag, Standing, Tasks};
+use crate::{Data, Element, Error, Matrix, Memory, Result, Runtime, Value, Vector};
 
 /// Lends memory to a runtime, from [`Runtime::scope`].
 pub struct Scope<'runtime, 'env> {
     runtime: &'runtime Runtime,
+    tag: u32,
     loans: Mutex<Vec<(Data, Loan<'env>)>>,
     invariant: PhantomData<&'env mut &'env ()>,
 }
@@ -22,9 +24,11 @@ impl Runtime {
     /// Runs `work`, which can lend slices to tasks. Before this returns, each is gathered and
     /// brought up to date. Its handles then refuse every use.
     ///
-    /// If a failure has spoiled one, that error is returned, and its contents are unspecified. So are
-    /// the elements past a shortened vector's length, which you ask for within the scope. Other tasks'
-    /// failures are reported by their [`Task`](crate::Task)s, and by [`wait`](Self::wait).
+    /// It also waits for every task that this thread has submitted meanwhile, and fails if
+    /// - a failure has spoiled a slice, whose contents are then unspecified;
+    /// - one of those tasks, or one that uses a slice, has failed, and no call has returned that error;
+    /// - a slice's vector has been shortened, and its new length was not asked for, with
+    ///   [`len`](Vector::len) or by reading it or its parts. The elements past it are unspecified.
     ///
     /// ```
     /// use cudrive_tasks::{Codelet, Read, Runtime, Vector, Write};
@@ -42,13 +46,26 @@ impl Runtime {
     /// ```
     pub fn scope<'env, T>(&self, work: impl FnOnce(&Scope<'_, 'env>) -> Result<T>) -> Result<T> {
         Role::require_none(self.engine().id, "open a scope")?;
-        let scope = Scope { runtime: self, loans: Mutex::default(), invariant: PhantomData };
+        let (engine, marker) = (self.engine(), ScopeTag::enter());
+        let after = engine.program.lock().steps;
+        let (tag, loans) = (marker.tag, Mutex::default());
+        let scope = Scope { runtime: self, tag, loans, invariant: PhantomData };
         let result = panic::catch_unwind(AssertUnwindSafe(|| work(&scope)));
         let written = scope.write_back();
+        let lengths = scope.check_lengths();
         drop(scope);
-        result
-            .unwrap_or_else(|payload| panic::resume_unwind(payload))
-            .and_then(|it| written.map(|()| it))
+        let result = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+
+        let (tasks, is_empty) = (Tasks::Scope { tag, after }, engine.program.lock().steps == after);
+        let unseen = if is_empty { Ok(None) } else { engine.wait_for_unseen(tasks) };
+        let value = result?;
+        written.inspect_err(|error| engine.mark_seen(error))?;
+        if let Some(error) = unseen? {
+            engine.mark_all_seen(tasks);
+            engine.mark_seen(&error);
+            return Err(error);
+        }
+        lengths.map(|()| value)
     }
 }
 
@@ -76,10 +93,10 @@ impl<'env> Scope<'_, 'env> {
     fn lend<T: Element, D: AsRef<Data>>(
         &self,
         memory: impl Memory<'env, T>,
-        make: impl FnOnce(crate::engine::Block) -> Result<D>,
+        make: impl FnOnce(Block) -> Result<D>,
     ) -> Result<D> {
         let (block, loan) = memory.lend()?;
-        let data = make(block)?;
+        let data = make(Block { scope_tag: self.tag, ..block })?;
         self.loans.lock().push((data.as_ref().clone(), loan));
         Ok(data)
     }
@@ -89,8 +106,28 @@ impl<'env> Scope<'_, 'env> {
         let written = loans.iter().map(|(data, _)| data).filter(|data| !data.is_read_only());
         let fetches: Vec<_> =
             written.map(|data| data.gather_to(false).and_then(|()| data.fetch())).collect();
-        let outcomes: Vec<_> = fetches.into_iter().map(|fetch| fetch?.wait()).collect();
+        let outcomes: Vec<_> = fetches.into_iter().map(|fetch| fetch?.wait_unseen()).collect();
         outcomes.into_iter().collect()
+    }
+
+    /// A slice cannot hold a new length, so the program must have been told of one.
+    fn check_lengths(&self) -> Result<()> {
+        for (data, _) in &*self.loans.lock() {
+            let (piece, state) = (data.piece(), data.piece().lock());
+            let is_slice = state.host.as_ref().is_some_and(|home| home.block.is_borrowed());
+            let (capacity, told) = (piece.shape.capacity(), piece.told_len.load(Ordering::Relaxed));
+            if let Some(len) = state.len.filter(|&len| len < capacity && len != told)
+                && is_slice
+                && !piece.is_read_only
+            {
+                let message = format!(
+                    "{piece} was shortened from {capacity} elements to {len}, and nobody asked for its length"
+                );
+                let hint = "the slice that was lent cannot say so: call `len` on the vector within the scope";
+                return Err(Error::invalid(message).note(hint));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -101,7 +138,7 @@ fn recall(program: &mut Program, data: &Data, ready: &mut Jobs, parts: &mut Vec<
     {
         parts.extend(own);
     }
-    program.release(data.piece(), data.slot(), ready)
+    program.release(data.piece(), data.slot(), (), ready)
 }
 
 /// The bytes of lent data that hold no element of its value.

@@ -33,8 +33,9 @@ impl Runtime {
     /// Submits a task, which will run once the earlier ones that it conflicts with have.
     ///
     /// This returns at once, unless submission is a whole [window](crate::RuntimeOptions::window)
-    /// ahead. It refuses a task that could never run. A failure in the task comes from whatever waits
-    /// for it, or for data that it should have written.
+    /// ahead, or too much [dropped data](crate::RuntimeOptions::temporary_memory) is still in use. It
+    /// refuses a task that could never run. A failure in the task comes from whatever waits for it,
+    /// or for data that it should have written.
     #[inline]
     pub fn submit<'a, A: Signature>(
         &'a self,
@@ -107,10 +108,11 @@ impl<A: Signature> TaskBuilder<'_, A> {
     pub fn submit(self) -> Result<Task> {
         let Self { runtime, codelet, args, name, priority, worker, hint } = self;
         let (engine, mut given) = (runtime.engine(), Given::default());
+        given.digest = engine.router.as_ref().map(|_| 0);
         let kept = A::take(args, &mut given);
         let label = name.as_deref().unwrap_or(codelet.name());
         let (kind, scratch_bytes) = (Kind::Call, given.scratch_bytes);
-        let mut digest = digest::mix(given.digest, codelet.digest());
+        let mut digest = digest::mix(given.digest.unwrap_or(0), codelet.digest());
         if let (Some(name), Some(_)) = (&name, &engine.router) {
             digest = digest::mix(digest, digest::of(name));
         }

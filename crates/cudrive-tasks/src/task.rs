@@ -3,11 +3,11 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker, ready};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crate::engine::{Engine, Job, Role, watch_for};
+use crate::engine::{Engine, Job, Role, announce_wait, require_none_waits, watch_for};
 use crate::{Error, Result};
 
 /// A submitted task, to wait for or to await on any executor. Dropping it does not cancel the task.
@@ -62,8 +62,9 @@ impl Task {
         Self { of: Of::Recorded, waker: None }
     }
 
-    pub(crate) fn is_here(&self) -> bool {
-        matches!(self.of, Of::Here(..))
+    /// `None` unless it runs in this process.
+    pub(crate) fn job(&self) -> Option<&Job> {
+        if let Of::Here(job, _) = &self.of { Some(job) } else { None }
     }
 
     /// Whether it has ended, well or badly. This does not wait.
@@ -73,6 +74,21 @@ impl Task {
 
     /// Waits until it has ended, on the device too, and reports its failure.
     pub fn wait(&self) -> Result<()> {
+        self.wait_unseen().inspect_err(|error| self.mark_seen(error))
+    }
+
+    /// Notes that the program is being given its failure, unless the wait itself was refused.
+    #[cold]
+    fn mark_seen(&self, error: &Error) {
+        match &self.of {
+            Of::Here(job, _) if error.origin().is_some() => job.mark_seen(),
+            Of::Elsewhere(engine, ..) => engine.mark_seen(error),
+            _ => {}
+        }
+    }
+
+    /// As [`wait`](Self::wait), for a caller that may not pass the error on.
+    pub(crate) fn wait_unseen(&self) -> Result<()> {
         let (runtime, patience) = match &self.of {
             Of::Here(job, patience) => (Some(job.runtime), *patience),
             Of::Elsewhere(engine, ..) => (Some(engine.id), engine.patience),
@@ -87,11 +103,26 @@ impl Task {
             if watch_for(patience, || self.is_done()) { Waker::noop().clone() } else { unparker() };
         let mut task = self.clone();
         loop {
-            match Pin::new(&mut task).poll(&mut Context::from_waker(&waker)) {
+            match task.poll_unseen(&waker) {
                 Poll::Ready(outcome) => return outcome,
                 Poll::Pending => thread::park(),
             }
         }
+    }
+
+    fn poll_unseen(&mut self, waker: &Waker) -> Poll<Result<()>> {
+        if let Of::Here(job, _) = &self.of
+            && job.watch(waker, self.waker.as_ref())
+        {
+            self.waker = Some(waker.clone());
+            return announce_wait(job)
+                .map_or_else(|error| Poll::Ready(Err(error)), |()| Poll::Pending);
+        }
+        let outcome = self.outcome(waker);
+        if let (Of::Elsewhere(engine, ..), Poll::Pending) = (&self.of, &outcome) {
+            require_none_waits(engine.id)?;
+        }
+        outcome
     }
 
     fn outcome(&self, waker: &Waker) -> Poll<Result<()>> {
@@ -114,13 +145,8 @@ impl Future for Task {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Of::Here(job, _) = &self.of
-            && job.watch(context.waker(), self.waker.as_ref())
-        {
-            self.waker = Some(context.waker().clone());
-            return Poll::Pending;
-        }
-        self.outcome(context.waker())
+        let outcome = ready!(self.poll_unseen(context.waker()));
+        Poll::Ready(outcome.inspect_err(|error| self.mark_seen(error)))
     }
 }
 

@@ -21,6 +21,10 @@ pub fn cases() -> Vec<Case> {
 /// A program of the vector, which differs where the flag is set.
 type Program = fn(&Cluster, &Words, bool) -> Result<()>;
 
+fn with_parameter<T: Clone + Send + 'static>(cluster: &Cluster, value: T) -> Result<()> {
+    cluster.submit(&Codelet::<Param<T>>::new("p").cpu(|_| Ok(())), value).map(drop)
+}
+
 const PROGRAMS: &[Program] = &[
     // Each waits for a value that the other never sends.
     |it, v, odd| it.task(&add(), (v, 1)).on_rank((!odd).into()).submit().and(v.to_vec()).map(drop),
@@ -33,9 +37,11 @@ const PROGRAMS: &[Program] = &[
     |it, _, odd| it.zero_matrix::<u8>(2 + usize::from(odd), 3 - usize::from(odd)).map(drop),
     |it, _, odd| if odd { it.zeros::<f32>(4).map(drop) } else { it.zeros::<u32>(4).map(drop) },
     |it, _, odd| it.zeros::<u8>(1 << 20)?.write(|mut all| all[5000 + usize::from(odd)] = 1),
-    |it, _, odd| {
-        it.submit(&Codelet::<Param<(u8, u8)>>::new("p").cpu(|_| Ok(())), (1, odd.into())).map(drop)
-    },
+    |it, _, odd| with_parameter(it, (1_u8, u8::from(odd))),
+    |it, _, odd| with_parameter(it, odd.to_string()),
+    |it, _, odd| with_parameter(it, vec![0.5; odd.into()]),
+    |it, _, odd| with_parameter(it, odd.then_some(0_u8)),
+    |it, _, odd| with_parameter(it, 0..usize::from(odd)),
     |_, v, odd| v.write(|mut values| values[3] = odd.into()),
     |_, v, odd| v.split_sizes(if odd { &[1, 3] } else { &[2, 2] }).map(drop),
     |it, v, odd| {
@@ -98,7 +104,10 @@ fn threads_opt_in() -> Outcome {
 fn unspecified_elements_are_no_difference() -> Outcome {
     let (cluster, mut lent) = (Cluster::new()?, [1, 2, 3, 4]);
     for _ in 0..2 {
-        cluster.scope(|scope| cluster.submit(&keep(), (&scope.vector(&mut lent)?, 2)))?;
+        cluster.scope(|scope| {
+            let values = scope.vector(&mut lent)?;
+            cluster.submit(&keep(), (&values, 2)).and(values.len())
+        })?;
         assert_eq!(lent, [2, 4, 0, 0]);
     }
     let values = cluster.zeros(3)?;

@@ -20,9 +20,14 @@ fn mpirun(ranks: usize, child: &Command) -> Outcome<(Option<i32>, String)> {
 }
 
 pub fn passes(ranks: usize, child: &Command) -> Outcome {
+    errors_of(ranks, child).map(drop)
+}
+
+/// What a job that succeeds writes to standard error.
+pub fn errors_of(ranks: usize, child: &Command) -> Outcome<String> {
     let (status, errors) = mpirun(ranks, child)?;
     assert_eq!(status, Some(0), "{ranks} ranks: {errors}");
-    Ok(())
+    Ok(errors)
 }
 
 /// Starts MPI as a program does that has several clusters, or messages of its own.

@@ -10,6 +10,7 @@ mod movement;
 #[allow(dead_code, reason = "it is the task runtime's")]
 #[path = "../../../cudrive-tasks/tests/runtime/random/mod.rs"]
 mod random;
+mod results;
 mod starting;
 
 use std::process::ExitCode;
@@ -65,6 +66,12 @@ fn main() -> ExitCode {
         each: random_programs_equal_a_sequential_run;
         child: random_programs;
     };
-    let others = [movement::cases(), agreement::cases(), failures::cases(), starting::cases()];
+    let others = [
+        movement::cases(),
+        agreement::cases(),
+        failures::cases(),
+        results::cases(),
+        starting::cases(),
+    ];
     cudrive_testkit::run(others.into_iter().chain([own]))
 }

@@ -73,8 +73,8 @@ pub struct Given<'a> {
     /// One for each use that reduces.
     pub(crate) reducers: Vec<Reducer>,
     pub(crate) scratch_bytes: usize,
-    /// That of its parameters.
-    pub(crate) digest: u64,
+    /// That of its parameters, if ranks compare those.
+    pub(crate) digest: Option<u64>,
 }
 
 macro_rules! modes {
@@ -200,7 +200,7 @@ impl<T: Clone + Send + 'static> Signature for Param<T> {
 
     #[inline]
     fn take(value: T, given: &mut Given<'_>) -> T {
-        given.digest = digest::mix(given.digest, digest::of_parameter(&value));
+        given.digest = given.digest.map(|it| digest::mix(it, digest::of_parameter(&value)));
         value
     }
 

@@ -20,8 +20,8 @@ pub use vector::Vector;
 use crate::cluster::{Mode, Name, StepKind};
 use crate::codelet::{HostSlot, Reducer};
 use crate::engine::{
-    self, About, Block, Engine, Entry, Grant, Kind, Lease, Piece, Places, Plan, Program, Region,
-    Role, Shape, Standing,
+    self, About, Block, Engine, Entry, Grant, Holding, Kind, Lease, Piece, Places, Plan, Program,
+    Region, Role, Shape, Standing, announce_wait, require_none_waits,
 };
 use crate::runtime::Core;
 use crate::{Error, ErrorKind, Result, Runtime, Task, digest};
@@ -221,20 +221,38 @@ impl Data {
                 "{piece} is being read or written by this thread already"
             )));
         }
+        if engine.router.is_some() {
+            // A wait here could close a cycle through another rank, which this one would not see.
+            require_none_waits(engine.id)?;
+        } else if let Some(mut slot) = Holding::slot_of(piece) {
+            // A writer that another thread has submitted since is waiting for the outer read.
+            return Ok(work(&mut slot));
+        }
         let _role = Role::Holder { piece: piece.id, writes: mode.writes() }.play(engine.id);
         let (sender, receiver) = mpsc::sync_channel::<Lease>(1);
         let step = About::of(if kind == Kind::Settle { StepKind::Wait } else { StepKind::Host });
         let body = || Grant::to(move |lease| drop(sender.send(lease)));
-        if !engine.enter(step, &mut Plan::internal(kind), &[(self, mode)], body)?.is_here() {
+        let task = engine.enter(step, &mut Plan::internal(kind), &[(self, mode)], body)?;
+        let Some(job) = task.job() else {
             return Err(Error::invalid(format!("{piece} is not brought to this process")));
-        }
+        };
         let mut lease = None;
         engine::watch_for(engine.patience, || {
             lease = receiver.try_recv().ok();
             lease.is_some()
         });
+        if lease.is_none()
+            && let Err(error) = announce_wait(job)
+            && engine.withdraw(job)
+        {
+            return Err(error);
+        }
         let mut lease = lease.or_else(|| receiver.recv().ok()).expect("a lease is always granted");
-        let spoiled = |error: &mut Error| error.clone().note(format!("so {piece} has no value"));
+        let slot = lease.slot.clone().map_err(|error| {
+            engine.mark_seen(&error);
+            error.note(format!("so {piece} has no value"))
+        })?;
+        let _holding = Holding::new(job, slot);
         if engine.router.is_some()
             && mode == Mode::Write
             && let Ok(rows) = lease.rows()
@@ -243,7 +261,7 @@ impl Data {
             // SAFETY: the lease keeps everyone else out.
             unsafe { rows.fill(None) };
         }
-        let result = work(lease.slot.as_mut().map_err(spoiled)?);
+        let result = work(lease.slot.as_mut().expect("it was seen to be good"));
         if let Some(router) = engine.router.as_ref().filter(|_| mode.writes()) {
             // SAFETY: the lease keeps everyone else out.
             router.written(unsafe { digest::of_elements(lease.rows()?) });
@@ -268,7 +286,7 @@ impl Handle {
         // It may hold handles, which must be dropped outside the lock.
         let entry = engine.edit_and_sweep(|program, ready| {
             if program.entries[self.slot].is_used() {
-                program.release(&self.piece, self.slot, ready);
+                program.release_temporary(&self.piece, self.slot, ready);
             }
             program.entries.remove(self.slot)
         });

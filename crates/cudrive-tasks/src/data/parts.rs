@@ -1,5 +1,6 @@
 //! Splitting and gathering, as steps of the program.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::{hint, mem};
 
 use super::Data;
@@ -94,6 +95,9 @@ impl Data {
                     None,
                 );
                 (piece.origin, piece.is_read_only) = ((top, left), whole.is_read_only);
+                piece.scope_tag = whole.scope_tag;
+                *piece.told_len.get_mut() =
+                    whole.told_len.load(Relaxed).saturating_sub(left).min(cols);
                 *piece.name.get_mut() = name.as_ref().map(|name| match whole.shape.is_vector {
                     true => format!("{name}[{col}]"),
                     false => format!("{name}[{row}, {col}]"),
@@ -142,6 +146,8 @@ impl Data {
                 if !parts.is_empty() {
                     whole.reshape(program, ready, About::of(StepKind::Gather), &parts, may_stay)?;
                     program.entries[whole.slot()].standing = Standing::Whole;
+                    let told = parts.iter().map(|part| part.piece().told_len.load(Relaxed));
+                    whole.piece().told_len.store(told.fold(0, usize::saturating_add), Relaxed);
                     parts.iter().for_each(|part| {
                         program.entries[part.slot()].standing = Standing::Gathered
                     });

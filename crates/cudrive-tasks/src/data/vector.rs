@@ -1,8 +1,11 @@
 //! Vectors, whose length is part of their data.
 
+use std::sync::atomic::Ordering;
+
 use super::parts::{chunked, even};
 use super::{Data, Element, Memory, handle, memory};
 use crate::cluster::Mode;
+use crate::codelet::HostSlot;
 use crate::engine::{Block, Kind, Shape, try_with_capacity};
 use crate::{Kind as _, Result, Runtime, VectorMut};
 
@@ -50,21 +53,30 @@ impl<T: Element> Vector<T> {
 
     /// Waits for the tasks so far that write it, and gives its length. The elements stay where they are.
     pub fn len(&self) -> Result<usize> {
-        self.hold(Kind::Settle, Mode::Read, |slot| slot.len)
+        self.hold(Kind::Settle, Mode::Read, |slot| self.tell_len(slot).len)
+    }
+
+    /// Notes that the program is being shown its length.
+    fn tell_len<'a>(&self, slot: &'a mut HostSlot) -> &'a mut HostSlot {
+        self.piece().told_len.store(slot.len, Ordering::Relaxed);
+        slot
     }
 
     /// Whether its [length](Self::len) is 0.
     pub fn is_empty(&self) -> Result<bool> {
-        self.len().map(|len| len == 0)
+        self.hold(Kind::Settle, Mode::Read, |slot| slot.len == 0 && self.tell_len(slot).len == 0)
     }
 
     /// Waits for the tasks so far that write it, and shows its elements to `look` on this thread.
     ///
     /// Inside, other data can be read and written, but no task can be submitted. It is held as
-    /// by a lock: reading more inside can deadlock if another thread submits a task that uses both.
+    /// by a lock, so a wait inside that could only end after `look` has is refused. That takes a
+    /// second thread, such as one that submits a task which writes both this and the other data.
     pub fn read<R>(&self, look: impl FnOnce(&[T]) -> R) -> Result<R> {
-        // SAFETY: the slot is this vector's, and is held for reading.
-        self.hold(Kind::Lease, Mode::Read, |slot| look(unsafe { Self::on_host(slot) }))
+        self.hold(Kind::Lease, Mode::Read, |slot| {
+            // SAFETY: the slot is this vector's, and is held for reading.
+            look(unsafe { Self::on_host(self.tell_len(slot)) })
+        })
     }
 
     /// As [`read`](Self::read), giving a copy.
@@ -78,8 +90,10 @@ impl<T: Element> Vector<T> {
 
     /// Waits for the tasks so far that use it, and lets `change` change it. A panic there spoils it.
     pub fn write<R>(&self, change: impl FnOnce(VectorMut<'_, T>) -> R) -> Result<R> {
-        // SAFETY: the slot is this vector's, and is held for writing.
-        self.hold(Kind::Lease, Mode::ReadWrite, |slot| change(unsafe { Self::on_host_mut(slot) }))
+        self.hold(Kind::Lease, Mode::ReadWrite, |slot| {
+            // SAFETY: the slot is this vector's, and is held for writing.
+            change(unsafe { Self::on_host_mut(self.tell_len(slot)) })
+        })
     }
 
     /// As [`write`](Self::write), without its old value, which need not be good. It starts at

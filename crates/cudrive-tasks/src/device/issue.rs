@@ -112,6 +112,7 @@ impl Driver<'_> {
         if let Some(loss) = self.port.loss.get() {
             return self.engine.reroute(job, self.index, loss.clone(), &mut self.ready);
         }
+        job.set_driver(Some(self.index));
         self.take_receipts();
         self.memory.clock += 1;
         let mut bound = Bound::default();

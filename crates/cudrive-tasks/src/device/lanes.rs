@@ -166,6 +166,13 @@ impl Lanes {
         }
     }
 
+    /// Waits for the streams, and forgets all that was on them.
+    pub fn reset(&mut self) {
+        let lanes: Vec<_> = self.each.iter().map(|lane| lane.stream.clone()).collect();
+        lanes.iter().chain([&self.aside]).for_each(|stream| drop(stream.synchronize()));
+        *self = Self::new(Streams { lanes, aside: self.aside.clone() });
+    }
+
     pub fn is_empty(&self) -> bool {
         self.each.iter().all(|lane| lane.items.is_empty())
     }

@@ -178,13 +178,19 @@ impl Driver<'_> {
             return drop(store);
         }
         let starts = is_only && !is_downloading;
-        state.is_downloading |= starts;
+        if starts {
+            (state.is_downloading, state.download_source) = (true, self.index);
+        }
         state.tell_device(self.index);
         drop(state);
         if starts {
             self.start_download(piece.clone());
         }
         self.memory.leaving.push((last_used, piece));
+    }
+
+    pub(super) fn residents(&self) -> Vec<Arc<Piece>> {
+        self.memory.residents.values().filter_map(Weak::upgrade).collect()
     }
 
     /// Forgets all that a lost device held, and spoils what nothing else has.

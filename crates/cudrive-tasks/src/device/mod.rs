@@ -10,6 +10,7 @@ mod issue;
 mod lanes;
 mod memory;
 mod port;
+mod recovery;
 mod retire;
 mod series;
 mod sprint;
@@ -31,6 +32,7 @@ use self::lanes::Lanes;
 use self::memory::Memory;
 use self::transfers::Copiers;
 use crate::engine::{Engine, Jobs, Piece, Place, Places, Ranked, Role, SERIES_LEN, relax};
+use crate::error::catch_internal;
 use crate::{Result, Worker};
 
 /// While there is work to issue, what has finished is looked for this often, in nanoseconds.
@@ -85,7 +87,7 @@ impl Outfit {
     pub fn drive(self, engine: &Arc<Engine>, index: usize) {
         let _role = Role::Worker(Some(Worker::Device(index))).play(engine.id);
         let port = &engine.devices[index];
-        let driver = Driver {
+        let mut driver = Driver {
             engine,
             port,
             index,
@@ -103,12 +105,14 @@ impl Outfit {
             now: 0,
             refused: None,
         };
-        driver.run(&self.parker);
+        while let Err(error) = catch_internal(|| driver.run(&self.parker)) {
+            driver.recover(&error);
+        }
     }
 }
 
 impl Driver<'_> {
-    fn run(mut self, parker: &Parker) {
+    fn run(&mut self, parker: &Parker) {
         // The CPU device needs the cores that watching would take.
         let patience = if self.port.context.device().is_gpu() { 2_000_000 } else { 20_000 };
         let (mut next_tick, mut last_busy) = (0, 0);

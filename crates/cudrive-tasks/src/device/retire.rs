@@ -146,7 +146,9 @@ impl Driver<'_> {
         match fault.or_else(|| receipts.into_iter().find_map(Result::err)) {
             None => Ok(()),
             Some(fault) if fault.kind() == Fault::ContextLost => Err(self.lose(&fault)),
-            Some(fault) => Err(Mishap::of(fault).blame(job).with_task(job.name())),
+            Some(fault) => {
+                Err(Mishap::of(fault).blame(job).with_task(job.name()).or_origin(job.step))
+            }
         }
     }
 
@@ -155,7 +157,7 @@ impl Driver<'_> {
     pub(super) fn blame(&mut self, job: &Job, mishap: Mishap) -> Error {
         match mishap.of_device().filter(|fault| self.is_lost_by(fault)) {
             Some(fault) => self.lose_with(fault, Some(job)),
-            None => mishap.blame(job).with_task(job.name()),
+            None => mishap.blame(job).with_task(job.name()).or_origin(job.step),
         }
     }
 
@@ -207,7 +209,12 @@ impl Driver<'_> {
             loss =
                 loss.note(format!("it was running {}", names.join(", "))).with_task(first.name());
         }
-        let loss = loss.note(fault).caused_by(fault.clone().into());
+        self.set_lost(loss.note(fault).caused_by(fault.clone().into()))
+    }
+
+    pub(super) fn set_lost(&mut self, loss: Error) -> Error {
+        // It is one failure, however many tasks it ends.
+        let loss = loss.or_origin(u64::MAX - self.index as u64);
         let _ = self.port.loss.set(loss.clone());
         self.engine.lost.fetch_or(self.here.0, Ordering::AcqRel);
         self.is_stirred = true;

@@ -74,6 +74,7 @@ impl Driver<'_> {
             {
                 break;
             }
+            job.set_driver(Some(self.index));
             sprint.bounds.push(bound);
             sprint.jobs.extend(self.queue.pop().map(|top| top.0));
         }
@@ -110,7 +111,7 @@ impl Driver<'_> {
             index += 1;
             if goes_on && is_chain && index < most {
                 let twin = self.twin_of(job);
-                jobs.extend(twin);
+                jobs.extend(twin.inspect(|twin| twin.set_driver(Some(self.index))));
             }
             if !goes_on || index == jobs.len() {
                 bounds.truncate(index);

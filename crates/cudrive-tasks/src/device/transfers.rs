@@ -15,7 +15,7 @@ use super::lanes::{DOWN, Timing, UP, Work};
 use super::port::{Link, count};
 use super::{Driver, Held, Message, Store};
 use crate::engine::{Access, Jobs, Locked, Piece, Place, Places, Rows, try_with_capacity};
-use crate::error::contain;
+use crate::error::{catch_internal, contain};
 use crate::trace::{Activity, Track};
 use crate::{Error, ErrorKind, Result};
 
@@ -41,6 +41,15 @@ impl Copiers {
         };
         Ok(Self { up: start()?, down: start()? })
     }
+
+    /// Waits for the copies that they have been given.
+    pub fn wait(&self) {
+        let (sender, ended) = mpsc::channel::<()>();
+        for (copier, sender) in [(&self.up, sender.clone()), (&self.down, sender)] {
+            let _ = copier.send(Box::new(move |_| drop(sender)));
+        }
+        let _ = ended.recv();
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +72,7 @@ pub(super) struct Moving {
 
 /// A transfer that has ended.
 pub(crate) struct Landing {
-    piece: Arc<Piece>,
+    pub(super) piece: Arc<Piece>,
     way: Way,
     bytes: usize,
     outcome: Result<()>,
@@ -142,7 +151,7 @@ impl Landing {
     /// Makes a copy that blocks.
     fn of(piece: Arc<Piece>, way: Way, bytes: usize, copy: impl FnOnce() -> Result<()>) -> Self {
         let start = Instant::now();
-        let outcome = if bytes == 0 { Ok(()) } else { copy() };
+        let outcome = if bytes == 0 { Ok(()) } else { catch_internal(copy).flatten() };
         Self {
             piece,
             way,

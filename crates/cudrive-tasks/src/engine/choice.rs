@@ -6,13 +6,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudrive::Device;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Engine, Job, Place, Places};
+use super::{Engine, Job, Jobs, Place, Places};
+use crate::error::catch_internal;
 
 /// How many of the waiting tasks are dealt out. The rest count as more of the same.
 const HORIZON: usize = 64;
@@ -94,7 +96,21 @@ impl Engine {
     }
 
     /// The task that this place should run next, if any, with how many nanoseconds it should take.
-    pub fn choose(&self, asker: Place) -> Option<(Job, f64)> {
+    pub fn choose(self: &Arc<Self>, asker: Place) -> Option<(Job, f64)> {
+        catch_internal(|| self.deal(asker)).unwrap_or_else(|error| {
+            // Whichever of them caused it would do so again.
+            let mut waiting = self.choice.waiting.lock();
+            let (all, mut ready) = (std::mem::take(&mut *waiting), Jobs::new());
+            self.choice.len.store(0, Ordering::SeqCst);
+            drop(waiting);
+            all.into_keys()
+                .for_each(|(_, id)| self.fail_after_panic(id, error.clone(), &mut ready));
+            self.advance(&mut ready);
+            None
+        })
+    }
+
+    fn deal(&self, asker: Place) -> Option<(Job, f64)> {
         let (now, lost) = (self.now(), self.lost());
         let mut waiting = self.choice.waiting.lock();
         let oldest = waiting.values().next()?.1;
@@ -139,8 +155,8 @@ impl Engine {
                 Place::Device(device) => devices[device] = best.finish,
             }
         }
-        let taken = taken.and_then(|(key, bid)| Some((waiting.remove(&key)?.0, bid)));
-        if let Some((job, bid)) = &taken {
+        if let Some((key, bid)) = &taken {
+            let job = &waiting[key].0;
             let model = job.body.profile().map(|profile| &profile.model);
             model.inspect(|it| {
                 it.choose(self.device_of(asker), job.bytes(), bid.cost, bid.is_trial)
@@ -149,6 +165,7 @@ impl Engine {
                 job.set_places(asker.into());
             }
         }
+        let taken = taken.and_then(|(key, bid)| Some((waiting.remove(&key)?.0, bid)));
         let others = waiting.values().next().map_or(Places::NONE, |(next, _)| next.places());
         self.choice.len.store(waiting.len(), Ordering::SeqCst);
         drop(waiting);

@@ -50,7 +50,7 @@ impl Engine {
             return true;
         };
         if !state.is_downloading {
-            state.is_downloading = true;
+            (state.is_downloading, state.download_source) = (true, device);
             self.devices[device].send(Message::Download(access.piece.clone()));
         }
         false
@@ -149,6 +149,10 @@ impl Engine {
             && Lease::is_nested_deeply()
         {
             return Some(job);
+        }
+        if job.plan.kind == Kind::Lease && job.body.is_withdrawn() {
+            self.conclude(&job, Ok(()), ready);
+            return None;
         }
         let (mut slot, mut stores) = (HostSlot::NONE, Vec::new());
         let outcome = when_ready(&job, &job.accesses, |index, state| match job.plan.kind {

@@ -40,6 +40,28 @@ impl<F: FnOnce(Lease) + Send> Body for Grant<F> {
         let holder = self.0.lock().take();
         holder.into_iter().zip([lease]).for_each(|(holder, lease)| holder(lease));
     }
+
+    fn is_withdrawn(&self) -> bool {
+        self.0.lock().is_none()
+    }
+
+    fn abandon(&self) {
+        let _holder = self.0.lock().take();
+    }
+}
+
+impl Engine {
+    /// Gives up a lease that has had to wait, so that it leaves its data alone. False if it is too late.
+    pub fn withdraw(self: &Arc<Self>, job: &Job) -> bool {
+        let is_waiting = job.block();
+        if is_waiting {
+            let mut ready = Jobs::new();
+            job.body.abandon();
+            job.clone().unblock(&mut ready);
+            self.advance(&mut ready);
+        }
+        is_waiting
+    }
 }
 
 impl Lease {

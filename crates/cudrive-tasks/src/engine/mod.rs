@@ -8,6 +8,8 @@
 
 mod choice;
 mod commute;
+mod deadlock;
+mod failures;
 mod host;
 mod lease;
 mod model;
@@ -15,23 +17,27 @@ mod node;
 mod piece;
 mod places;
 mod program;
+mod recovery;
 mod region;
 mod reshape;
 mod role;
 mod series;
 mod submit;
+mod temporaries;
 mod workers;
 
 use std::any::TypeId;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 pub(crate) use choice::Choice;
+pub(crate) use deadlock::{Holding, announce_wait, require_none_waits};
+pub(crate) use failures::{Failures, ScopeTag, Tasks};
 pub(crate) use host::refusal;
 pub(crate) use lease::{Grant, Lease};
 pub(crate) use model::{Model, Recent};
@@ -47,16 +53,19 @@ pub(crate) use reshape::Reshape;
 pub(crate) use role::Role;
 pub(crate) use series::{Member, SERIES_LEN, Series};
 pub(crate) use submit::About;
+pub(crate) use temporaries::Temporaries;
 pub(crate) use workers::Workers;
 
 use crate::cluster::Router;
 use crate::device::{Message, Port};
-use crate::error::contain;
+use crate::error::{catch_internal, contain};
 use crate::trace::Recorder;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(crate) struct Engine {
     pub id: u32,
+    /// Itself, for a failed task to say whom to tell that its error has been seen.
+    pub weak: Weak<Self>,
     /// The most tasks that may be unfinished before submission waits.
     pub window: usize,
     /// How long a wait watches before it sleeps.
@@ -83,32 +92,6 @@ pub(crate) struct Engine {
 /// A body, and whether a device can run it.
 pub(crate) type Fold = (Arc<dyn Body>, bool);
 
-/// The tasks that have failed since the last wait for all.
-#[derive(Default)]
-pub(crate) struct Failures {
-    /// The earliest that failed by itself, or else the earliest.
-    first: Option<((bool, u64), Error)>,
-    count: u64,
-}
-
-impl Failures {
-    fn add(&mut self, id: u64, error: &Error) -> Option<((bool, u64), Error)> {
-        self.count += 1;
-        let rank = (error.kind() == ErrorKind::Dependency, id);
-        let is_first = self.first.as_ref().is_none_or(|(first, _)| rank < *first);
-        if is_first { self.first.replace((rank, error.clone())) } else { None }
-    }
-
-    pub fn into_result(self) -> Result<()> {
-        let Some((_, error)) = self.first else { return Ok(()) };
-        Err(match self.count - 1 {
-            0 => error,
-            1 => error.note("1 other task failed too"),
-            more => error.note(format!("{more} other tasks failed too")),
-        })
-    }
-}
-
 impl Engine {
     /// Nanoseconds since it started.
     pub fn now(&self) -> u64 {
@@ -133,9 +116,11 @@ impl Engine {
         // Reversing, and then taking from the back, keeps the order of submission.
         ready.reverse();
         while let Some(job) = ready.pop() {
-            let kept = ready.len();
-            if let Some(job) = self.route(job, ready) {
-                to_worker(job);
+            let (kept, id) = (ready.len(), job.id);
+            match catch_internal(|| self.route(job, ready)) {
+                Ok(Some(job)) => to_worker(job),
+                Ok(None) => {}
+                Err(error) => self.fail_after_panic(id, error, ready),
             }
             ready[kept..].reverse();
         }
@@ -182,6 +167,7 @@ impl Engine {
     /// Sends a task that this device cannot run somewhere else, or else fails it.
     pub fn reroute(&self, job: Job, device: usize, error: Error, ready: &mut Jobs) {
         let is_lost = self.lost().meets(Places::device(device));
+        job.set_driver(None);
         // Leaving out the devices before it too keeps a task from going round in circles.
         let tried = if is_lost { self.lost() } else { Places::devices(device + 1) };
         match job.plan.allowed - tried - self.lost() {
@@ -203,6 +189,7 @@ impl Engine {
     /// Ends a task that nothing has been released by.
     #[inline]
     pub fn finish(&self, job: &Job, outcome: Result<()>, ready: &mut Jobs) {
+        let outcome = outcome.map_err(|error| error.or_origin(job.step));
         if let Err(error) = &outcome {
             for access in job.accesses.iter().filter(|access| access.mode.writes()) {
                 let mut state = access.piece.lock();
@@ -227,13 +214,16 @@ impl Engine {
             (&outcome, job.body.profile(), job.plan.kind)
         {
             profile.model.end_trials();
-            let replaced = self.failures.lock().add(job.id, error);
+            let replaced = self.failures.lock().add(job, error);
             contain(|| drop(replaced));
+        }
+        if job.plan.kind == Kind::Release {
+            job.body.freed(ready);
         }
         if let (Some(router), Kind::Call | Kind::Fetch) = (&self.router, job.plan.kind) {
             contain(|| router.finished(job.step, outcome.as_ref().copied()));
         }
-        job.conclude(outcome, ready);
+        job.conclude(outcome.map_err(|error| (error, self.weak.clone())), ready);
     }
 
     pub fn wake(&self, waiters: Vec<Waiter>, ready: &mut Jobs) {

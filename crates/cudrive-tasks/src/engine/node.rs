@@ -3,8 +3,8 @@
 //! It passes two points. It is *released* when its successors may go ahead: on the host once it has
 //! run, and on a device once its work is on a stream. It is *done* when its outcome is known.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use cudrive::Stream;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Lease, Member, Model, Piece, Places};
+use super::{Engine, Lease, Member, Model, Piece, Places, ScopeTag};
 use crate::cluster::Mode;
 use crate::codelet::{DeviceSlot, HostSlot};
 use crate::error::contain;
@@ -92,6 +92,19 @@ pub(crate) trait Body: Send + Sync {
 
     fn grant(&self, _lease: Lease) {}
 
+    /// Called as a [`Kind::Release`] ends, to start the tasks that waited for memory.
+    fn freed(&self, _ready: &mut Jobs) {}
+
+    /// The tasks that may be waiting for that.
+    fn held_back(&self) -> Vec<Job> {
+        Vec::new()
+    }
+
+    /// Whether it is a lease that its holder has [abandoned](Self::abandon) before it was granted.
+    fn is_withdrawn(&self) -> bool {
+        false
+    }
+
     /// Drops the arguments of a task that will not run.
     fn abandon(&self) {}
 
@@ -155,6 +168,10 @@ pub(crate) struct Node<B: ?Sized> {
     pub step: u64,
     /// Its runtime's.
     pub runtime: u32,
+    /// That of the scope that it was submitted in, or 0.
+    pub scope_tag: u32,
+    /// One more than the number of the device whose thread has taken it on, or 0.
+    driver: AtomicU8,
     pub is_traced: bool,
     pub commutes: bool,
     pub has_turn: AtomicBool,
@@ -181,8 +198,11 @@ struct Links {
 #[derive(Default)]
 struct Rare {
     wakers: Vec<Waker>,
-    error: Option<Error>,
+    failure: Option<Failure>,
 }
+
+/// A task's error, and the engine that wants to know when it has been seen.
+type Failure = (Error, Weak<Engine>);
 
 impl<B> Node<B> {
     #[inline]
@@ -197,6 +217,8 @@ impl<B> Node<B> {
             runtime: ids.0,
             id: ids.1,
             step: ids.2,
+            scope_tag: ScopeTag::current(),
+            driver: AtomicU8::new(0),
             is_traced,
             commutes: accesses.iter().any(|access| access.mode == Mode::Commute),
             has_turn: AtomicBool::new(false),
@@ -238,6 +260,15 @@ impl Node<dyn Body> {
         self.places.store(places.0, Ordering::Relaxed);
     }
 
+    pub fn driver(&self) -> Option<usize> {
+        usize::from(self.driver.load(Ordering::Relaxed)).checked_sub(1)
+    }
+
+    #[inline]
+    pub fn set_driver(&self, device: Option<usize>) {
+        self.driver.store(device.map_or(0, |it| it as u8 + 1), Ordering::Relaxed);
+    }
+
     /// The capacity of all its data, which its run time is taken to depend on.
     #[inline]
     pub fn bytes(&self) -> usize {
@@ -261,6 +292,28 @@ impl Node<dyn Body> {
             links.successors.push(successor.clone());
         }
         is_new
+    }
+
+    /// The tasks that wait for it to be released, or may.
+    pub fn successors(&self) -> Vec<Job> {
+        let mut all = self.body.held_back();
+        all.extend(self.links.lock().successors.iter().cloned());
+        all
+    }
+
+    /// Keeps a task that is being submitted, or has predecessors, from becoming ready until it is
+    /// [unblocked](Self::unblock). False if it is ready already.
+    pub fn block(&self) -> bool {
+        let more = |pending| (pending > 0).then_some(pending + 1);
+        self.pending.fetch_update(Ordering::AcqRel, Ordering::Acquire, more).is_ok()
+    }
+
+    /// Adds it to `ready` if it waited for nothing else.
+    #[inline]
+    pub fn unblock(self: Arc<Self>, ready: &mut Jobs) {
+        if self.pending.fetch_sub(1, Ordering::AcqRel) == 1 {
+            ready.push(self);
+        }
     }
 
     /// Starts to bring its first successor into this core's cache.
@@ -301,11 +354,11 @@ impl Node<dyn Body> {
 
     /// Makes it done, and releases it if that has not happened.
     #[inline]
-    pub fn conclude(&self, outcome: Result<()>, ready: &mut Jobs) {
+    pub fn conclude(&self, outcome: Result<(), Failure>, ready: &mut Jobs) {
         let mut links = self.links.lock();
         let stage = if outcome.is_ok() { DONE } else { FAILED };
-        if let Err(error) = outcome {
-            links.rare.get_or_insert_default().error = Some(error);
+        if let Err(failure) = outcome {
+            links.rare.get_or_insert_default().failure = Some(failure);
         }
         self.stage.store(stage, Ordering::Release);
         let successors = mem::take(&mut links.successors);
@@ -320,11 +373,27 @@ impl Node<dyn Body> {
         self.stage.load(Ordering::Acquire) >= DONE
     }
 
+    pub fn is_released(&self) -> bool {
+        self.stage.load(Ordering::Acquire) != WAITING
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        self.links.lock().rare.as_ref()?.failure.clone()
+    }
+
+    /// Notes that the program is being given its error.
+    #[cold]
+    pub fn mark_seen(&self) {
+        if let Some((error, engine)) = self.failure() {
+            engine.upgrade().inspect(|engine| engine.mark_seen(&error));
+        }
+    }
+
     #[inline]
     pub fn outcome(&self) -> Option<Result<()>> {
         match self.stage.load(Ordering::Acquire) {
             DONE => Some(Ok(())),
-            FAILED => self.links.lock().rare.as_ref()?.error.clone().map(Err),
+            FAILED => self.failure().map(|(error, _)| Err(error)),
             _ => None,
         }
     }
@@ -393,9 +462,7 @@ fn unblock(successors: SmallVec<[Job; 1]>, ready: &mut Jobs) {
         return;
     }
     for successor in successors {
-        if successor.pending.fetch_sub(1, Ordering::AcqRel) == 1 {
-            ready.push(successor);
-        }
+        successor.unblock(ready);
     }
 }
 

@@ -29,6 +29,10 @@ pub(crate) struct Piece {
     /// The row and column at which it starts in the piece that it was split from.
     pub origin: (usize, usize),
     pub is_read_only: bool,
+    /// That of the scope which lent its memory, or 0.
+    pub scope_tag: u32,
+    /// The length that the program has reason to think it has, which a scope holds against the real one.
+    pub told_len: AtomicUsize,
     pub name: Mutex<Option<String>>,
     /// Where a reader needs no transfer, and how many bytes one would move: hints that need no lock.
     at_hand: AtomicU64,
@@ -54,6 +58,8 @@ pub(crate) struct State {
     pub writer: Option<Job>,
     /// A download has been asked for, and has not landed.
     pub is_downloading: bool,
+    /// The device that was asked for it.
+    pub download_source: usize,
     pub host: Option<Region>,
     /// By device, as far as any has been used.
     pub replicas: SmallVec<[Replica; 1]>,
@@ -99,6 +105,7 @@ impl Piece {
     /// A piece whose value is in `host`, or else a blank one.
     pub fn new(id: u64, shape: Shape, element: Element, host: Option<Region>) -> Self {
         let is_read_only = host.as_ref().is_some_and(|region| region.block.is_read_only);
+        let scope_tag = host.as_ref().map_or(0, |region| region.block.scope_tag);
         let state = State {
             len: Some(shape.capacity()),
             valid: if host.is_some() { Places::HOST } else { Places::NONE },
@@ -112,6 +119,8 @@ impl Piece {
             element,
             origin: (0, 0),
             is_read_only,
+            scope_tag,
+            told_len: AtomicUsize::new(shape.capacity()),
             name: Mutex::default(),
             at_hand: AtomicU64::new(state.at_hand().0),
             used_bytes: AtomicUsize::new(shape.capacity() * element.size),

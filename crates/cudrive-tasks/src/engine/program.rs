@@ -11,7 +11,8 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::node::prefetch;
-use super::{Access, Accesses, Body, Job, Jobs, Kind, Node, Piece, Plan};
+use super::temporaries::{MIN_BYTES, Maker};
+use super::{Access, Accesses, Body, Job, Jobs, Kind, Node, Piece, Plan, Temporaries};
 use crate::cluster::Mode;
 use crate::reduction::Partial;
 use crate::trace::Graph;
@@ -38,6 +39,7 @@ pub(crate) struct Program {
     pub reduced: BTreeMap<u64, Data>,
     /// Handles to drop once the lock is released.
     pub litter: Vec<Data>,
+    pub temporaries: Temporaries,
 }
 
 /// What submission knows of one piece.
@@ -45,6 +47,7 @@ pub(crate) struct Program {
 pub(crate) struct Entry {
     pub standing: Standing,
     pub partial: Option<Box<Partial>>,
+    pub(super) maker: Option<Maker>,
     /// Its latest users: one writer, or any number that all read or all commute.
     group: SmallVec<[u64; 2]>,
     sharing: Option<Mode>,
@@ -65,7 +68,7 @@ pub(crate) enum Standing {
 }
 
 impl Program {
-    pub fn new(runtime: u32) -> Self {
+    pub fn new(runtime: u32, temporaries: Temporaries) -> Self {
         Self {
             runtime,
             window: VecDeque::new(),
@@ -78,6 +81,7 @@ impl Program {
             graph: None,
             reduced: BTreeMap::new(),
             litter: Vec::new(),
+            temporaries,
         }
     }
 
@@ -129,9 +133,10 @@ impl Program {
         body: B,
         ready: &mut Jobs,
     ) -> Job {
-        let mut accesses = Accesses::new();
+        let (mut accesses, mut may_allocate) = (Accesses::new(), false);
         for &(data, mode) in uses {
             let entry = &self.entries[data.slot()];
+            may_allocate |= data.bytes() >= MIN_BYTES && !entry.is_used();
             if entry.group.len() > 1 && mode.is_shared() && entry.sharing != Some(mode) {
                 self.join(data.slot(), ready);
             }
@@ -139,8 +144,14 @@ impl Program {
         }
         let is_first = body.member().map(|member| member.is_first);
         let job = self.node(plan, accesses, body);
-        let waits = is_first.is_some_and(|is_first| self.follow_last_member(&job, is_first));
-        self.link(job, uses.iter().map(|&(data, mode)| (data.slot(), mode)), waits, ready)
+        let mut waits = is_first.is_some_and(|is_first| self.follow_last_member(&job, is_first));
+        waits |= may_allocate && self.limit_maker(&job, uses.iter().map(|it| it.0.slot()));
+        let job =
+            self.link(job, uses.iter().map(|&(data, mode)| (data.slot(), mode)), waits, ready);
+        if size_of::<B>() >= MIN_BYTES {
+            self.count_parameters(&job, size_of::<B>(), ready);
+        }
+        job
     }
 
     /// Tells whether it waits. A series is added under one lock, so the last member is of this one.
@@ -150,9 +161,15 @@ impl Program {
     }
 
     /// Adds a task that frees a piece's memory.
-    pub fn release(&mut self, piece: &Arc<Piece>, slot: usize, ready: &mut Jobs) -> Job {
+    pub fn release(
+        &mut self,
+        piece: &Arc<Piece>,
+        slot: usize,
+        body: impl Body + 'static,
+        ready: &mut Jobs,
+    ) -> Job {
         let accesses = Accesses::from_iter([Access { piece: piece.clone(), mode: Mode::Write }]);
-        let job = self.node(Plan::internal(Kind::Release), accesses, ());
+        let job = self.node(Plan::internal(Kind::Release), accesses, body);
         self.link(job, [(slot, Mode::Write)].into_iter(), false, ready)
     }
 
@@ -163,13 +180,13 @@ impl Program {
     }
 
     #[inline]
-    fn node<B: Body + 'static>(&self, plan: Plan, accesses: Accesses, body: B) -> Job {
+    pub(super) fn node<B: Body + 'static>(&self, plan: Plan, accesses: Accesses, body: B) -> Job {
         let ids = (self.runtime, self.next_id(), self.steps);
         Arc::new(Node::new(ids, self.graph.is_some(), plan, accesses, body))
     }
 
     #[inline]
-    fn link(
+    pub(super) fn link(
         &mut self,
         job: Job,
         uses: impl Iterator<Item = (usize, Mode)>,

@@ -52,6 +52,8 @@ pub struct Block {
     pub(crate) start: *mut u8,
     pub(crate) len: usize,
     pub(crate) is_read_only: bool,
+    /// That of the scope which lent it, or 0.
+    pub(crate) scope_tag: u32,
     /// The runtime allocated it.
     pub(crate) is_ours: bool,
     /// If it is page-locked: the context that did so, and its address on devices.
@@ -68,7 +70,12 @@ unsafe impl Sync for Block {}
 impl Block {
     pub(crate) fn of_slice<T>(slice: *mut [T]) -> Self {
         let (start, len) = (slice.cast(), slice.len());
-        Self { start, len, is_read_only: false, is_ours: false, pinned: None, _owner: None }
+        let (is_read_only, scope_tag, is_ours, pinned, _owner) = Default::default();
+        Self { start, len, is_read_only, scope_tag, is_ours, pinned, _owner }
+    }
+
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self._owner.is_none()
     }
 
     pub(crate) fn of_vec<T: Pod + Send + Sync>(mut vec: Vec<T>) -> Self {

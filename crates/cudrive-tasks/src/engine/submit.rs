@@ -53,7 +53,8 @@ impl Engine {
         self.router.as_ref().map_or(Ok(()), |router| router.admit())
     }
 
-    /// As [`edit`](Self::edit), to take steps, and then waits while too many tasks are unfinished.
+    /// As [`edit`](Self::edit), to take steps, and then waits while too many tasks are unfinished,
+    /// or hold too much memory.
     #[inline]
     pub fn edit_and_pace<T>(
         self: &Arc<Self>,
@@ -64,7 +65,7 @@ impl Engine {
         let mut program = self.program.lock();
         let before = program.next_id();
         let result = edit(&mut program, &mut start.1);
-        let is_full = program.window.len() >= self.window;
+        let is_full = program.window.len() >= self.window || program.temporaries.is_full;
         let is_due = is_full || before / SWEEP != program.next_id() / SWEEP;
         if program.litter.is_empty() {
             drop(program);
@@ -102,8 +103,10 @@ impl Engine {
             let awaited = (may_wait && window.len() >= self.window).then(|| {
                 window.iter().take(window.len() / 4 + 1).rfind(|job| !job.is_done()).cloned()
             });
+            let exceeded = may_wait.then(|| program.temporaries.take_exceeded()).flatten();
             drop(program);
             drop(finished);
+            exceeded.inspect(|budget| budget.wait());
             let Some(awaited) = awaited else { return };
             awaited.inspect(|job| job.wait(Duration::ZERO));
         }
@@ -138,8 +141,8 @@ impl Engine {
         self.admit()?;
         let closed = self.router.as_ref().map_or(Ok(()), |_| self.close_partials());
         self.drain();
-        closed?;
-        let outcome = mem::take(&mut *self.failures.lock()).into_result();
+        let failures = mem::take(&mut *self.failures.lock());
+        let outcome = closed.map(|()| failures.into_result())?;
         self.router.iter().fold(outcome, |outcome, router| router.all_finished(outcome))
     }
 

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 use super::{Engine, Job, Jobs, Place, Places, Ranked, Role, relax, watch_for};
 use crate::Worker;
+use crate::error::catch_internal;
 
 /// How long a worker searches before it sleeps, and how many do so at once.
 const SEARCH: Duration = Duration::from_micros(100);
@@ -233,7 +234,10 @@ impl Seat {
             let Some(job) = found.or_else(|| self.search(engine, pauses)) else { return };
             pace.tasks += 1;
             if job.places() == Places::HOST {
-                engine.run(job, self.index, &mut ready);
+                let id = job.id;
+                if let Err(error) = catch_internal(|| engine.run(job, self.index, &mut ready)) {
+                    engine.fail_after_panic(id, error, &mut ready);
+                }
             } else {
                 ready.push(job);
             }
@@ -250,7 +254,7 @@ impl Seat {
 
     /// The most urgent task that it can get.
     #[inline]
-    fn find(&self, engine: &Engine, chooses: bool) -> Option<Job> {
+    fn find(&self, engine: &Arc<Engine>, chooses: bool) -> Option<Job> {
         let (workers, desk) = (&engine.workers, &engine.workers.each[self.index]);
         let ranked = |least: i64| {
             let heap = if desk.pinned.top() >= workers.ranked.top() {
@@ -298,7 +302,7 @@ impl Seat {
     }
 
     /// Waits for a task. `None` means that the runtime is stopping.
-    fn search(&self, engine: &Engine, pauses: bool) -> Option<Job> {
+    fn search(&self, engine: &Arc<Engine>, pauses: bool) -> Option<Job> {
         let workers = &engine.workers;
         let mut lingers = workers.searching.fetch_add(1, Ordering::SeqCst) < MAX_SEARCHING;
         watch_for(if pauses { PAUSE } else { Duration::ZERO }, || !pauses);
@@ -314,7 +318,11 @@ impl Seat {
                     }
                     return Some(job);
                 }
-                if engine.router.as_ref().is_some_and(|router| router.on_idle()) {
+                if engine
+                    .router
+                    .as_ref()
+                    .is_some_and(|it| catch_internal(|| it.on_idle()).unwrap_or(false))
+                {
                     if workers.has_work() {
                         continue;
                     }

@@ -196,8 +196,9 @@ fn a_skipped_task_drops_its_parameters() -> Outcome {
         .cpu(|(_, sender)| Ok(sender.send(())?));
     let values = runtime.vector(iota(1))?;
     runtime.submit(&parse(), (&values, None))?;
-    let _task = runtime.submit(&send, (&values, sender))?;
+    let task = runtime.submit(&send, (&values, sender))?;
     assert_eq!(receiver.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+    fails(task.wait(), Dependency, &["`send`"]);
     Ok(())
 }
 

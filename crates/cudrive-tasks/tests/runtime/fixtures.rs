@@ -104,6 +104,17 @@ pub fn look() -> Codelet<Read<Words>> {
     Codelet::new("look").cpu(|_| Ok(())).device(|_, _| Ok(()))
 }
 
+/// Reads, and fails.
+pub fn save() -> Codelet<Read<Words>> {
+    let fail = || Err("the disk is full".into());
+    Codelet::new("save").cpu(move |_| fail()).device(move |_, _| fail())
+}
+
+/// Writes, and fails.
+pub fn spoil() -> Codelet<Write<Words>> {
+    Codelet::new("spoil").cpu(|_| Err("no".into())).device(|_, _| Err("no".into()))
+}
+
 /// Has cudrive load the kernels that act on lengths, which it could not do while a GPU is held up.
 pub fn warm_up(context: &Context) -> Outcome {
     let stream = context.stream()?;

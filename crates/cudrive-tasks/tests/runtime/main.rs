@@ -7,10 +7,13 @@ mod fixtures;
 mod lengths;
 mod limits;
 mod movement;
+mod nesting;
 mod random;
 mod reductions;
 mod scheduling;
+mod scopes;
 mod sections;
+mod temporaries;
 mod traces;
 mod zeros;
 
@@ -38,10 +41,13 @@ fn main() -> std::process::ExitCode {
         lengths::cases(),
         limits::cases(),
         movement::cases(),
+        nesting::cases(),
         random::cases(),
         reductions::cases(),
         scheduling::cases(),
+        scopes::cases(),
         sections::cases(),
+        temporaries::cases(),
         traces::cases(),
         zeros::cases(),
     ])

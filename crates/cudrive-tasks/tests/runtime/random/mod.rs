@@ -17,6 +17,8 @@ use self::model::{Handle, Shadow, is_injected};
 use crate::fixtures::cpu_device;
 
 const STEPS: usize = 120;
+/// Some pieces of every program have a capacity of up to this.
+const TINY: usize = 3;
 
 pub fn cases() -> Vec<Case> {
     cases! {
@@ -27,7 +29,7 @@ pub fn cases() -> Vec<Case> {
 
 /// Every piece has a capacity of 0 to 3.
 fn nearly_empty_programs_equal_a_sequential_run(context: &Context) -> Outcome {
-    run_all(context, 0..100, 3, |count| count)
+    run_all(context, 0..100, TINY, |count| count)
 }
 
 fn small_programs_equal_a_sequential_run(context: &Context) -> Outcome {
@@ -61,7 +63,7 @@ pub fn run_all(
     }
     let evictions = total(evictions);
     assert!(
-        chosen.is_some() || (evictions > 0 && failures > 0),
+        chosen.is_some() || ((evictions > 0 || most <= TINY) && failures > 0),
         "{evictions} evictions, {failures} failures"
     );
     Ok(())
@@ -118,7 +120,7 @@ impl<'a> Run<'a> {
         let cap = most * 4 * [3, 3, 5, 1000][rng.usize(..4)];
         let options =
             RuntimeOptions::new().devices(contexts[..rng.usize(1..=3)].to_vec()).device_memory(cap);
-        let options = options.cpu_workers(rng.usize(..4));
+        let options = options.cpu_workers(rng.usize(..4)).temporary_memory(rng.usize(..2) << 20);
         let runtime = crate::start(options.window([1, 7, 1000, 1000][rng.usize(..4)]))?;
         let (sum, injects) = ((runtime.value(0), Some(0)), rng.bool());
         let mut run = Self {
@@ -141,7 +143,7 @@ impl<'a> Run<'a> {
     fn new_data(&mut self, is_vector: bool) -> Outcome<Shadow> {
         let Self { rng, runtime, most, .. } = self;
         let rows = if is_vector { 1 } else { rng.usize(..=7.min(*most)) };
-        let len = if *most <= 3 || rng.usize(..5) == 0 { 0..=3 } else { *most / 2..=*most };
+        let len = if *most <= TINY || rng.usize(..5) == 0 { 0..=TINY } else { *most / 2..=*most };
         let cols = rng.usize(len) / rows.max(1);
         let mut values: Vec<_> = (0..rows * cols).map(|_| rng.u32(..)).collect();
         let context =

@@ -1,0 +1,104 @@
+//! Refusing a wait inside `read` or `write` that could never end.
+//!
+//! A thread that holds leases may wait for a task that in turn waits for one of them, perhaps by way
+//! of other such threads. A task's predecessors are fixed once it is submitted, so a cycle can only
+//! be closed by a thread that starts to wait. That thread looks for one, and gets an error.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::{Body, Job, Node, Piece};
+use crate::codelet::HostSlot;
+use crate::{Error, Result};
+
+thread_local! {
+    /// The leases that this thread's closures run on, the innermost last.
+    static HELD: RefCell<Vec<(Job, HostSlot)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A task that a thread waits for, and a lease that it holds meanwhile.
+type Wait = [Weak<Node<dyn Body>>; 2];
+
+/// One list serves all runtimes, since a thread can hold one's data and wait for another's.
+static WAITS: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
+
+/// This thread holds a lease until this is dropped.
+pub(crate) struct Holding(PhantomData<*const ()>);
+
+impl Holding {
+    pub fn new(lease: &Job, slot: HostSlot) -> Self {
+        let _ = HELD.try_with(|held| held.borrow_mut().push((lease.clone(), slot)));
+        Self(PhantomData)
+    }
+
+    /// The piece's slot, if this thread holds it.
+    pub fn slot_of(piece: &Piece) -> Option<HostSlot> {
+        let is_its = |it: &&(Job, HostSlot)| ptr::eq(&*it.0.accesses[0].piece, piece);
+        HELD.try_with(|held| held.borrow().iter().find(is_its).map(|it| it.1)).ok()?
+    }
+}
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        let _lease = HELD.try_with(|held| held.borrow_mut().pop());
+    }
+}
+
+fn held() -> Vec<Job> {
+    HELD.try_with(|held| held.borrow().iter().map(|it| it.0.clone()).collect()).unwrap_or_default()
+}
+
+#[cold]
+fn refusal(lease: &Job) -> Error {
+    let piece = &lease.accesses[0].piece;
+    Error::invalid(format!("this wait inside a `read` or `write` of {piece} could deadlock"))
+        .note(format!("another thread's work is waiting for {piece}"))
+        .note("copy what you need, and go on after the closure has returned")
+}
+
+/// Notes that this thread is about to wait for a task, unless that needs a lease which it holds.
+pub(crate) fn announce_wait(awaited: &Job) -> Result<()> {
+    let leases = held();
+    if leases.is_empty() {
+        return Ok(());
+    }
+    // This may be the last to hold a task, which is then dropped after the lock is released.
+    let (mut reached, mut known) = (Vec::new(), HashSet::new());
+    let mut waits = WAITS.lock();
+    waits.retain(|wait| {
+        let first = reached.len();
+        reached.extend(wait.iter().filter_map(Weak::upgrade));
+        matches!(&reached[first..], [task, lease] if !task.is_done() && !lease.is_done())
+    });
+    for lease in &leases {
+        let mut next = reached.len();
+        reached.push(lease.clone());
+        while let Some(job) = reached.get(next).cloned() {
+            next += 1;
+            if Arc::ptr_eq(&job, awaited) {
+                return Err(refusal(lease));
+            }
+            if known.insert(Arc::as_ptr(&job).addr()) {
+                let blocked = waits.iter().filter(|it| ptr::addr_eq(it[0].as_ptr(), &*job));
+                reached.extend(blocked.filter_map(|it| it[1].upgrade()).chain(job.successors()));
+            }
+        }
+    }
+    for wait in leases.iter().map(|lease| [awaited, lease].map(Arc::downgrade)) {
+        if !waits.iter().any(|it| it[0].ptr_eq(&wait[0]) && it[1].ptr_eq(&wait[1])) {
+            waits.push(wait);
+        }
+    }
+    Ok(())
+}
+
+/// Refuses to go on if anything at all waits for a lease that this thread holds in this runtime.
+pub(crate) fn require_none_waits(runtime: u32) -> Result<()> {
+    let is_awaited = |lease: &&Job| lease.runtime == runtime && !lease.successors().is_empty();
+    held().iter().find(is_awaited).map_or(Ok(()), |lease| Err(refusal(lease)))
+}

@@ -1,0 +1,224 @@
+//! The tasks that have failed, and which of those failures the program has been told of.
+//!
+//! A failure is *seen* once a call has returned it, or an error that goes back to it. That covers the
+//! tasks submitted until then which fail for the same reason, but not those submitted later.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::{Engine, Job, Kind, Role};
+use crate::{Error, ErrorKind, Result};
+
+/// Beyond this many unseen failures, only their steps are kept.
+const KEPT_ERRORS: usize = 1 << 14;
+
+thread_local! {
+    static SCOPE_TAG: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Marks the tasks that this thread submits inside its outermost scope, for as long as it lives.
+pub(crate) struct ScopeTag {
+    pub tag: u32,
+    outer: u32,
+}
+
+impl ScopeTag {
+    pub fn enter() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let outer = SCOPE_TAG.get();
+        let tag = if outer == 0 { NEXT.fetch_add(2, Ordering::Relaxed) | 1 } else { outer };
+        SCOPE_TAG.set(tag);
+        Self { tag, outer }
+    }
+
+    /// 0 outside a scope.
+    #[inline]
+    pub fn current() -> u32 {
+        SCOPE_TAG.get()
+    }
+}
+
+impl Drop for ScopeTag {
+    fn drop(&mut self) {
+        SCOPE_TAG.set(self.outer);
+    }
+}
+
+/// Which tasks are asked about.
+#[derive(Clone, Copy)]
+pub(crate) enum Tasks {
+    All,
+    /// Those with a scope's tag that follow this step.
+    Scope {
+        tag: u32,
+        after: u64,
+    },
+}
+
+impl Tasks {
+    fn include(self, its_tag: u32, step: u64) -> bool {
+        match self {
+            Self::All => true,
+            Self::Scope { tag, after } => its_tag == tag && step > after,
+        }
+    }
+}
+
+/// The scope that a task was submitted in, or else one whose memory it uses.
+fn tag_of(job: &Job) -> u32 {
+    let lenders = job.accesses.iter().map(|access| access.piece.scope_tag);
+    [job.scope_tag].into_iter().chain(lenders).find(|&tag| tag != 0).unwrap_or(0)
+}
+
+/// Puts tasks that failed by themselves first, and then the earliest.
+fn order_of(job: &Job, error: &Error) -> u64 {
+    job.step | u64::from(error.kind() == ErrorKind::Dependency) << 62
+}
+
+fn with_others(error: Error, count: u64) -> Error {
+    match count - 1 {
+        0 => error,
+        1 => error.note("1 other task failed too"),
+        more => error.note(format!("{more} other tasks failed too")),
+    }
+}
+
+/// The tasks of one scope, or of none, that failed for one reason.
+struct Unseen {
+    /// The order and the error of the first.
+    order: u64,
+    error: Option<Error>,
+    last_step: u64,
+    count: u64,
+}
+
+/// The failures since the last wait for all tasks. Errors hold the program's own values, so they are
+/// dropped outside its lock.
+#[derive(Default)]
+pub(crate) struct Failures {
+    first: Option<(u64, Error)>,
+    count: u64,
+    /// By origin, and then by scope tag.
+    unseen: BTreeMap<(u64, u32), Unseen>,
+    /// By origin, the program's last step when it was last seen.
+    seen: HashMap<u64, u64>,
+    /// The part of `seen` that other ranks have not heard of.
+    unshared: HashMap<u64, u64>,
+}
+
+impl Failures {
+    /// Gives the errors that this one has replaced.
+    pub(super) fn add(&mut self, job: &Job, error: &Error) -> [Option<Error>; 2] {
+        let (order, origin) = (order_of(job, error), error.origin().unwrap_or(job.step));
+        let mut replaced = [None, None];
+        self.count += 1;
+        if self.first.as_ref().is_none_or(|(first, _)| order < *first) {
+            replaced[0] = self.first.replace((order, error.clone())).map(|it| it.1);
+        }
+        if self.seen.get(&origin).is_none_or(|&step| step < job.step) {
+            let has_room = self.unseen.len() < KEPT_ERRORS;
+            let new = Unseen { order: u64::MAX, error: None, last_step: 0, count: 0 };
+            let unseen = self.unseen.entry((origin, tag_of(job))).or_insert(new);
+            (unseen.last_step, unseen.count) = (unseen.last_step.max(job.step), unseen.count + 1);
+            if order < unseen.order {
+                unseen.order = order;
+                replaced[1] = mem::replace(&mut unseen.error, has_room.then(|| error.clone()));
+            }
+        }
+        replaced
+    }
+
+    pub fn into_result(self) -> Result<()> {
+        self.first.map_or(Ok(()), |(_, error)| Err(with_others(error, self.count)))
+    }
+
+    fn mark_seen(&mut self, origin: u64, step: u64) -> Vec<Unseen> {
+        let seen = self.seen.entry(origin).or_default();
+        *seen = step.max(*seen);
+        let all = (origin, 0)..=(origin, u32::MAX);
+        self.unseen.extract_if(all, |_, it| it.last_step <= step).map(|it| it.1).collect()
+    }
+
+    /// The order and the error of the first of these that is unseen.
+    fn first_unseen(&self, tasks: Tasks) -> Option<(u64, Error)> {
+        let all = self.unseen.iter().filter(|((_, tag), it)| tasks.include(*tag, it.last_step));
+        let (&(origin, _), first) = all.clone().min_by_key(|(_, it)| it.order)?;
+        let error = first.error.clone().unwrap_or_else(|| {
+            let message = format!("task {origin} failed, among too many for its error to be kept");
+            Error::new(ErrorKind::TaskFailed, message).or_origin(origin)
+        });
+        Some((first.order, with_others(error, all.map(|(_, it)| it.count).sum())))
+    }
+}
+
+impl Engine {
+    /// Notes that the program is being given this error.
+    #[cold]
+    pub fn mark_seen(&self, error: &Error) {
+        let Some(origin) = error.origin() else { return };
+        let program = self.program.lock();
+        let (step, oldest) = (program.steps, program.window.front().map(|job| job.step));
+        drop(program);
+        let mut failures = self.failures.lock();
+        if failures.seen.len() == failures.seen.capacity() {
+            // An entry matters only to tasks that have yet to end.
+            let seen = &mut failures.seen;
+            seen.retain(|_, step| oldest.is_some_and(|oldest| *step >= oldest));
+            seen.reserve(seen.len());
+        }
+        if self.router.is_some() {
+            failures.unshared.insert(origin, step);
+        }
+        let removed = failures.mark_seen(origin, step);
+        drop(failures);
+        drop(removed);
+    }
+
+    /// Notes that the program is being told of these tasks' failures.
+    pub fn mark_all_seen(&self, tasks: Tasks) {
+        let is_told = |(_, tag): &(u64, u32), it: &mut Unseen| tasks.include(*tag, it.last_step);
+        let _removed: Vec<_> = self.failures.lock().unseen.extract_if(.., is_told).collect();
+    }
+
+    /// Waits for these tasks, and gives the first of their failures that nobody has seen. In a
+    /// cluster this is a step, and every rank gets the same.
+    pub fn wait_for_unseen(self: &Arc<Self>, tasks: Tasks) -> Result<Option<Error>> {
+        Role::require_none(self.id, "wait for all tasks")?;
+        self.admit()?;
+        let closed = self.router.as_ref().map_or(Ok(()), |_| self.close_partials());
+        let program = self.program.lock();
+        let is_open = |job: &&Job| {
+            job.plan.kind == Kind::Call && tasks.include(job.scope_tag, job.step) && !job.is_done()
+        };
+        let later = |job: &&Job| !matches!(tasks, Tasks::Scope { after, .. } if job.step <= after);
+        let open: Vec<_> =
+            program.window.iter().rev().take_while(later).filter(is_open).cloned().collect();
+        drop(program);
+        open.into_iter().for_each(|job| job.wait(self.patience));
+        closed?;
+        let first = || self.failures.lock().first_unseen(tasks);
+        let Some(router) = &self.router else { return Ok(first().map(|it| it.1)) };
+        // No failure has the origin 0, so that pair says that a rank has an unseen one.
+        let mut ours = Vec::from_iter(first().map(|_| [0, 0]));
+        ours.extend(self.failures.lock().unshared.drain().map(<[u64; 2]>::from));
+        let all = router.all_gather(ours)?;
+        for &[origin, step] in all.iter().filter(|it| it[0] != 0) {
+            let _removed = self.failures.lock().mark_seen(origin, step);
+        }
+        if all.contains(&[0, 0]) { router.earliest(first()) } else { Ok(None) }
+    }
+
+    /// Prints the first failure that nobody has seen, now that no call can return it.
+    pub fn print_unseen(&self) {
+        let failures = mem::take(&mut *self.failures.lock());
+        if let Some((_, error)) = failures.first_unseen(Tasks::All) {
+            let hint = "the runtime was dropped, and nothing had waited for this";
+            let text = format!("error: {}\n", error.note(hint));
+            let _ = io::stderr().write_all(text.as_bytes());
+        }
+    }
+}
