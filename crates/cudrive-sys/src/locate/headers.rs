@@ -1,5 +1,6 @@
 //! The include path: CUDA's own headers, then those of its libraries that are installed.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::places::children;
@@ -25,13 +26,10 @@ impl Search {
         let nvtx = [&first].into_iter().chain(&others).map(|dir| dir.join("nvtx3"));
         others.extend(nvtx.collect::<Vec<_>>());
 
-        let mut dirs = vec![first];
-        for dir in others {
-            if dir.is_dir() && !dirs.contains(&dir) {
-                dirs.push(dir);
-            }
-        }
-        Ok(dirs)
+        // A toolkit's one folder has several names, through links.
+        let mut seen = HashSet::from([first.canonicalize().ok()]);
+        others.retain(|dir| dir.is_dir() && seen.insert(dir.canonicalize().ok()));
+        Ok([first].into_iter().chain(others).collect())
     }
 
     /// The prefixes in `place` that hold parts of CUDA `release`.

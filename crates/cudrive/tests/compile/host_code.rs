@@ -68,6 +68,10 @@ fn a_plain_mistake_gets_one_error() {
     );
     let error = refused(&source(text), ErrorKind::Compile, &["\"VALUE\" is undefined"]);
     assert!(!error.to_string().contains("minmax"), "{error}");
+
+    let for_nvrtc_alone = format!("typedef unsigned long long ulong;\n{STORE}");
+    let error = refused(&source(for_nvrtc_alone), ErrorKind::Compile, &["\"VALUE\" is undefined"]);
+    assert!(!error.to_string().contains("ulong"), "{error}");
 }
 
 #[test]

@@ -47,9 +47,14 @@ impl Obstacle {
                 format!("it includes `{header}`, a header that NVRTC lacks")
             }
             Self::Other => {
-                // Unless nvcc accepts a line that NVRTC refused, it has nothing to add.
+                // nvcc's word counts if it has got past NVRTC's first error. It may also have tripped
+                // over a source that was written for NVRTC alone, and then the two share no error.
                 let [ours, theirs] = [first, second].map(log::places);
-                if theirs.is_empty() || (!ours.is_empty() && ours.is_subset(&theirs)) {
+                let got_further = log::errors(first).next().is_none_or(|error| {
+                    log::place(error).is_some_and(|place| !theirs.contains(&place))
+                        && (error.contains("has no member") || !ours.is_disjoint(&theirs))
+                });
+                if theirs.is_empty() || !got_further {
                     return refusal;
                 }
                 "NVRTC could not compile it".into()

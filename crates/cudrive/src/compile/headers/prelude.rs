@@ -130,7 +130,7 @@ fn definition(name: &str, headers: &[&str]) -> Option<&'static str> {
     let lines = headers.iter().filter_map(|header| find(header)).flat_map(global);
     let mut lines = lines.filter(|line| line.contains(name) && defined_names(line).contains(&name));
     // Where there are two, the first is for a `long` of 64 bits.
-    let line = if size_of::<std::ffi::c_long>() == 8 { lines.next() } else { lines.last() };
+    let line = if size_of::<std::ffi::c_long>() == 8 { lines.next() } else { lines.next_back() };
     line.filter(|_| !name.starts_with("CUDRIVE_"))
 }
 
