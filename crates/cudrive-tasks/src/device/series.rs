@@ -42,6 +42,7 @@ impl Driver<'_> {
     /// Stages a task, and those after it in its series for as long as each can be issued at once.
     #[inline]
     pub(super) fn start(&mut self, job: Job) {
+        job.set_driver(Some(self.index));
         match job.body.member().map(|member| member.series.clone()) {
             Some(series) => self.stage_series(job, &series),
             None => self.stage(job),
