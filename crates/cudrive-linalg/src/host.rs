@@ -6,8 +6,6 @@ use bytemuck::Pod;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::lu::partial_pivoting as lu;
-use faer::linalg::matmul::triangular::BlockStructure;
-use faer::linalg::{matmul, triangular_solve};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::ComplexField;
 use faer::traits::math_utils::{abs1, as_real, from_real, mul, one, zero};
@@ -16,10 +14,8 @@ use half::{bf16, f16};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::memory::Memory;
-use crate::{Batch, Call, Kind, Matrix, Op, Operand, Routine, Triangular};
-
-/// Fewer multiplications than this are not worth waking other threads for.
-const PARALLEL_WORK: usize = 1 << 22;
+use crate::sums::{self, Input, PARALLEL_WORK};
+use crate::{Batch, Call, Kind, Matrix, Op, Operand, Routine, Triangular, Vector};
 
 /// Runs a call on up to `workers` threads, or one for each core if that is 0.
 ///
@@ -74,8 +70,6 @@ unsafe fn run_here(call: &Call, par: Par) {
 trait Number: ComplexField<Real: Pod> + Pod {}
 
 impl<T: ComplexField<Real: Pod> + Pod> Number for T {}
-
-type Input<'a, T> = (MatRef<'a, T>, Conj);
 
 fn conj_if(conjugates: bool) -> Conj {
     if conjugates { Conj::Yes } else { Conj::No }
@@ -144,21 +138,24 @@ impl Host {
             return scale_or_clear(c, beta);
         }
         let accumulate = prepare(c.rb_mut(), beta);
-        matmul::matmul_with_conj(c, accumulate, a.0, a.1, b.0, b.1, alpha, self.par);
+        sums::multiply(c, accumulate, a, b, alpha, self.par);
     }
 
     fn gemm_in_f32<T: Pod>(&self, routine: Routine, widen: fn(T) -> f32, narrow: fn(f32) -> T) {
         let Routine::Gemm { alpha, a, b, beta, c, batch } = routine else {
             unreachable!("only gemm has halves")
         };
-        let (memory, wide) = (self.memory, |it: MatRef<'_, T>| {
-            Mat::from_fn(it.nrows(), it.ncols(), |i, j| widen(it[(i, j)]))
+        // A `Mat` pads each column, which would multiply the memory of one long row.
+        let (memory, wide) = (self.memory, |it: MatRef<'_, T>| -> Vec<f32> {
+            it.col_iter().flat_map(|column| column.iter().copied().map(widen)).collect()
         });
         batch.each(2, a, b, c, |a, b, c| {
-            let (a, b, mut c) =
-                (wide(memory.operand(a).0), wide(memory.operand(b).0), memory.write::<T>(c));
-            let mut sums = wide(c.rb());
-            let (a, b) = ((a.rb(), Conj::No), (b.rb(), Conj::No));
+            let (a, b, mut c) = (memory.operand(a).0, memory.operand(b).0, memory.write::<T>(c));
+            let (m, k, n) = (a.nrows(), a.ncols(), b.ncols());
+            let (a, b, mut sums) = (wide(a), wide(b), wide(c.rb()));
+            let a = (MatRef::from_column_major_slice(&a, m, k), Conj::No);
+            let b = (MatRef::from_column_major_slice(&b, k, n), Conj::No);
+            let mut sums = MatMut::from_column_major_slice_mut(&mut sums, m, n);
             self.gemm(memory.factor(alpha), a, b, memory.factor(beta), sums.rb_mut());
             faer::zip!(c.rb_mut(), sums.rb()).for_each(|faer::unzip!(it, sum)| *it = narrow(*sum));
         });
@@ -173,13 +170,7 @@ impl Host {
         if it.is_lower != ((it.a.op == Op::AsStored) == is_left) {
             (a, b) = (a.reverse_rows_and_cols(), b.reverse_rows_mut());
         }
-        let par = self.par;
-        match it.has_unit_diagonal {
-            true => {
-                triangular_solve::solve_unit_lower_triangular_in_place_with_conj(a, conj, b, par)
-            }
-            false => triangular_solve::solve_lower_triangular_in_place_with_conj(a, conj, b, par),
-        }
+        sums::solve_lower((a, conj), it.has_unit_diagonal, b, self.par);
     }
 
     fn syrk<T: Number>(
@@ -190,28 +181,14 @@ impl Host {
         beta: T,
         mut lower: MatMut<'_, T>,
     ) {
-        let (n, all) = (lower.nrows(), BlockStructure::Rectangular);
-        for j in 0..n {
+        for j in 0..lower.nrows() {
             scale_or_clear(lower.rb_mut().get_mut(j.., j..j + 1), beta);
         }
         if alpha == zero() {
             return;
         }
-        let (other, par) = (a.1.compose(conj_if(is_hermitian)), self.par);
-        let (part, add) = (BlockStructure::TriangularLower, Accum::Add);
-        matmul::triangular::matmul_with_conj(
-            lower.rb_mut(),
-            part,
-            add,
-            a.0,
-            all,
-            a.1,
-            a.0.transpose(),
-            all,
-            other,
-            alpha,
-            par,
-        );
+        let other = (a.0.transpose(), a.1.compose(conj_if(is_hermitian)));
+        sums::add_to_lower(lower.rb_mut(), a, other, alpha, self.par);
         if is_hermitian {
             make_diagonal_real(lower);
         }
@@ -279,11 +256,12 @@ impl Host {
             }
             Routine::Scal { alpha, x } => scale::<T>(memory.write_vector(x), memory.factor(alpha)),
             Routine::Dot { conjugates, x, y, result } => {
-                let (x, y) = (vector(x).0.col(0).transpose(), vector(y).0.col(0));
-                memory.set(result, matmul::dot::inner_prod(x, conj_if(conjugates), y, Conj::No));
+                let x = (vector(x).0.transpose(), conj_if(conjugates));
+                let result = memory.write_vector(Vector { address: result, len: 1, step: 1 });
+                self.gemm(one(), x, vector(y), zero(), result);
             }
-            Routine::Nrm2 { x, result } => memory.set(result, vector(x).0.norm_l2()),
-            Routine::Asum { x, result } => memory.set(result, sum_in_halves(vector(x).0)),
+            Routine::Nrm2 { x, result } => memory.set(result, sums::nrm2(vector(x).0.col(0))),
+            Routine::Asum { x, result } => memory.set(result, sums::asum(vector(x).0.col(0))),
             Routine::Iamax { x, result } => {
                 let first_greatest = (1_u64..)
                     .zip(sizes(x))
@@ -338,13 +316,4 @@ impl Host {
             }
         }
     }
-}
-
-/// BLAS's sum of |re| + |im|. A running total would stop growing at 2^24 in `f32`.
-fn sum_in_halves<T: Number>(column: MatRef<'_, T>) -> T::Real {
-    if column.nrows() <= 256 {
-        return column.col(0).iter().map(abs1).fold(zero(), |sum: T::Real, size| sum + size);
-    }
-    let (head, tail) = column.split_at_row(column.nrows() / 2);
-    sum_in_halves(head) + sum_in_halves(tail)
 }

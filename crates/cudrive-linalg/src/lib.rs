@@ -6,6 +6,7 @@
 mod call;
 mod host;
 mod memory;
+mod sums;
 
 pub use call::{Batch, Call, Factor, Kind, Matrix, Op, Operand, Routine, Triangular, Vector};
 pub use host::run;

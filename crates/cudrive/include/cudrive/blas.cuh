@@ -121,6 +121,29 @@ struct Greater {
     template <class T> CUDRIVE_INLINE T operator()(T a, T b) const { return fmax(a, b); }
 };
 
+// The most terms that are added one after another in a float. A longer running total would drift.
+constexpr int RUN = 512;
+
+// The sum of left(k) right(k), for each `step`th k from `k` up to `end`.
+template <class T, class Left, class Right>
+CUDRIVE_INLINE T sum_of_products(long long k, long long end, int step, Left left, Right right) {
+    const auto run = [&] {
+        T sum = 0;
+        for (const long long stop = min(end, k + RUN * step); k < stop; k += step) sum = fma(left(k), right(k), sum);
+        return sum;
+    };
+    const T first = run();
+    if (k >= end) return first;
+    double total = first;
+    while (k < end) total += run();
+    return total;
+}
+
+template <class T, class X, class Y>
+CUDRIVE_INLINE T partial_dot(Vector<X> x, Vector<Y> y, int first, int step) {
+    return sum_of_products<T>(first, x.size, step, [=](int k) { return x[k]; }, [=](int k) { return y[k]; });
+}
+
 // As in BLAS, the old value is not read if beta is 0.
 template <class T>
 CUDRIVE_INLINE void update(T& target, T value, T beta) {
@@ -190,7 +213,7 @@ CUDRIVE_INLINE void gemm_by_ones(Team team, T alpha, Matrix<A> a, Matrix<B> b, T
 }
 
 template <class Team, class A, class B, class T>
-CUDRIVE_INLINE void gemm_by_rows(Team team, T alpha, Matrix<A> a, Matrix<B> b, T beta, Matrix<T> c) {
+CUDRIVE_INLINE void gemm_by_tiles(Team team, T alpha, Matrix<A> a, Matrix<B> b, T beta, Matrix<T> c) {
     const long long size = (long long)c.rows * c.columns;
     if (!has_fours(a) || !has_fours(b) || !has_fours(c) || c.rows % 4 != 0 || size >> 31) {
         gemm_by_ones(team, alpha, a, b, beta, c);
@@ -198,6 +221,26 @@ CUDRIVE_INLINE void gemm_by_rows(Team team, T alpha, Matrix<A> a, Matrix<B> b, T
         gemm_by_fours<8>(team, alpha, a, b, beta, c);
     } else {
         gemm_by_fours<4>(team, alpha, a, b, beta, c);
+    }
+}
+
+// Floats are added in runs along k, each to `c`. Where that would be too many runs, each result is one long sum.
+template <class Team, class A, class B, class T>
+CUDRIVE_INLINE void gemm_by_rows(Team team, T alpha, Matrix<A> a, Matrix<B> b, T beta, Matrix<T> c) {
+    const int depth = a.columns, run = sizeof(T) == 4 ? RUN : depth;
+    if (sizeof(T) == 4 && depth > RUN * RUN) {
+        for (long long at = team.rank(); at < (long long)c.rows * c.columns; at += team.size()) {
+            const int row = at / c.columns, column = at % c.columns;
+            update(c(row, column), alpha * partial_dot<T>(a.row(row), b.column(column), 0, 1), beta);
+        }
+        return;
+    }
+    for (int left = depth;; left -= run) {
+        a.columns = b.rows = min(left, run);
+        gemm_by_tiles(team, alpha, a, b, beta, c);
+        if (left <= run) return;
+        team.sync();
+        a.data += run * a.across, b.data += run * b.down, beta = 1;
     }
 }
 
@@ -217,8 +260,7 @@ template <class Team, class X, class Y>
 CUDRIVE_INLINE detail::Scalar<X> dot(Team team, Vector<X> x, Vector<Y> y) {
     assert(x.size == y.size);
     team.sync();
-    detail::Scalar<X> sum = 0;
-    for (long long i = team.rank(); i < x.size; i += team.size()) sum = fma(x[i], y[i], sum);
+    auto sum = detail::partial_dot<detail::Scalar<X>>(x, y, team.rank(), team.size());
     sum = team.reduce(sum, detail::Add());
     team.sync();
     return sum;
@@ -228,11 +270,12 @@ CUDRIVE_INLINE detail::Scalar<X> dot(Team team, Vector<X> x, Vector<Y> y) {
 template <class Team, class X>
 CUDRIVE_INLINE detail::Scalar<X> nrm2(Team team, Vector<X> x) {
     team.sync();
-    detail::Scalar<X> scale = 0, sum = 0;
+    detail::Scalar<X> scale = 0;
     for (long long i = team.rank(); i < x.size; i += team.size()) scale = fmax(scale, fabs(x[i]));
     scale = team.reduce(scale, detail::Greater());
     if (scale == 0 || scale - scale != 0) scale = 1;
-    for (long long i = team.rank(); i < x.size; i += team.size()) sum = fma(x[i] / scale, x[i] / scale, sum);
+    const auto scaled = [=](int i) { return x[i] / scale; };
+    auto sum = detail::sum_of_products<detail::Scalar<X>>(team.rank(), x.size, team.size(), scaled, scaled);
     sum = team.reduce(sum, detail::Add());
     team.sync();
     return scale * sqrt(sum);
@@ -247,8 +290,7 @@ CUDRIVE_INLINE void gemv(Team team, detail::Scalar<T> alpha, Matrix<A> a, Vector
     // A long row that is contiguous is shared by a warp, so that its loads coalesce.
     const int lanes = a.across == 1 && a.columns >= 32 && team.size() % 32 == 0 ? 32 : 1, lane = team.rank() % lanes;
     for (long long row = team.rank() / lanes; row < a.rows; row += team.size() / lanes) {
-        T sum = 0;
-        for (long long k = lane; k < a.columns; k += lanes) sum = fma(a(row, k), x[k], sum);
+        T sum = detail::partial_dot<T>(a.row(row), x, lane, lanes);
         if (lanes > 1) sum = Warp().reduce(sum, detail::Add());
         if (lane == 0) detail::update(y[row], alpha * sum, beta);
     }

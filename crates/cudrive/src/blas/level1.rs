@@ -7,7 +7,7 @@ use super::operand::{Given, misfit};
 use super::{Blas, Factor, Scalar};
 use crate::array::{Array, ArrayView, ArrayViewMut};
 use crate::memory::Mode;
-use crate::{Error, ErrorKind, Grid, Result, View, ViewMut};
+use crate::{Error, ErrorKind, Result};
 
 macro_rules! reductions {
     ($($doc:literal $name:ident, $into:ident($($vector:ident),*) -> $result:ty, $routine:expr;)*) => {$(
@@ -72,7 +72,7 @@ impl Blas<'_> {
         nrm2, nrm2_into(x) -> T::Real, |x, _, result| Routine::Nrm2 { x, result };
         "The sum of `|re| + |im|`."
         asum, asum_into(x) -> T::Real, |x, _, result| Routine::Asum { x, result };
-        "The index, from 0, of the first element with the greatest `|re| + |im|`. With a NaN it may be any."
+        "The index, from 0, of the first element with the greatest `|re| + |im|`, or of the first NaN."
         iamax, iamax_into(x) -> u64, |x, _, result| Routine::Iamax { x, result };
     }
 
@@ -116,15 +116,8 @@ impl Blas<'_> {
         // SAFETY: all are entered, the vectors have one length, and the result has the routine's type.
         unsafe { job.run(routine) }?;
         if is_index {
-            let index = ViewMut::new(View::<u64>::new(result.region, 1));
-            // SAFETY: the kernel touches one word.
-            unsafe {
-                stream.launch(
-                    &stream.context().tiny_kernels()?.decrement,
-                    Grid::new(1, 1),
-                    (index,),
-                )
-            }?;
+            // SAFETY: the vector is that of its view, and the result has one `u64`.
+            unsafe { self.finish_iamax(kind, (x.vector()?, x.region), result.region) }?;
         }
         Ok(())
     }

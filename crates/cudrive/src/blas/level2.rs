@@ -86,8 +86,10 @@ impl Blas<'_> {
         unsafe { job.run(Routine::Ger { conjugates, alpha, x, y, a: stored }) }
     }
 
-    /// Solves `a x = b` for a triangular `a`. `x` holds `b` at first. As in BLAS, a zero on the
-    /// diagonal is not looked for, and gives infinities.
+    /// Solves `a x = b` for a triangular `a`. `x` holds `b` at first.
+    ///
+    /// # Errors
+    /// With a zero on the diagonal, reading `x` gives an error, as for [`cholesky`](Self::cholesky).
     pub fn trsv<'a, 'x, T: Scalar>(
         &self,
         triangle: Triangle,
@@ -112,12 +114,11 @@ impl Blas<'_> {
         };
         let mut job = Job::new(self.0, T::KIND);
         job.read(&a)?.update(&x)?;
-        // SAFETY: both are entered, and their shapes fit.
+        let square = triangular(operand, triangle == Triangle::Lower, diagonal);
+        // SAFETY: both are entered, their shapes fit, and the square is that of its view.
         unsafe {
-            job.run(Routine::Trsv {
-                a: triangular(operand, triangle == Triangle::Lower, diagonal),
-                x: vector,
-            })
+            job.run(Routine::Trsv { a: square, x: vector })?;
+            self.check_diagonal(T::KIND, (square, a.region), x.region)
         }
     }
 }

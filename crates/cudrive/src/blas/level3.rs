@@ -181,10 +181,12 @@ impl Blas<'_> {
         }
     }
 
-    /// Solves `a x = alpha b` or `x a = alpha b` for a triangular `a`, and puts `x` in `b`. As in BLAS,
-    /// a zero on the diagonal is not looked for, and gives infinities.
+    /// Solves `a x = alpha b` or `x a = alpha b` for a triangular `a`, and puts `x` in `b`.
     ///
     /// `triangle` is said of `a` as you pass it: the transpose of a lower triangle is an upper one.
+    ///
+    /// # Errors
+    /// With a zero on the diagonal, reading `b` gives an error, as for [`cholesky`](Self::cholesky).
     pub fn trsm<'a, 'b, T: Scalar>(
         &self,
         side: Side,
@@ -207,16 +209,16 @@ impl Blas<'_> {
         let operand = a.plane()?.t_if(is_transposed).operand().expect("it has no conjugate now");
         let mut job = Job::new(self.0, T::KIND);
         let [alpha] = job.read(&a)?.update(&b)?.factors([alpha.source()])?;
-        let a = triangular(operand, (triangle == Triangle::Lower) != is_transposed, diagonal);
+        let square = triangular(operand, (triangle == Triangle::Lower) != is_transposed, diagonal);
+        let is_left = (side == Side::Left) != is_transposed;
         // SAFETY: both are entered, and their shapes fit.
-        unsafe {
-            job.run(Routine::Trsm {
-                is_left: (side == Side::Left) != is_transposed,
-                alpha,
-                a,
-                b: stored,
-            })
+        unsafe { job.run(Routine::Trsm { is_left, alpha, a: square, b: stored }) }?;
+        // With an alpha of 0, BLAS clears `b` without reading `a`.
+        if matches!(alpha, cudrive_linalg::Factor::Host([0, 0])) {
+            return Ok(());
         }
+        // SAFETY: the square is that of its view.
+        unsafe { self.check_diagonal(T::KIND, (square, a.region), b.region) }
     }
 }
 

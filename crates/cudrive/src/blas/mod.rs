@@ -30,6 +30,7 @@ mod level2;
 mod level3;
 mod operand;
 mod scalar;
+mod search;
 
 use std::ffi::c_void;
 

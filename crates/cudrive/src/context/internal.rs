@@ -25,7 +25,9 @@ pub(crate) struct TinyKernels {
     #[cfg(feature = "blas")]
     pub raise_on_info: Kernel,
     #[cfg(feature = "blas")]
-    pub decrement: Kernel,
+    pub find: Kernel,
+    #[cfg(feature = "blas")]
+    pub finish_index: Kernel,
 }
 
 /// The cell's value, made now if need be. A failure is not kept.
@@ -72,7 +74,9 @@ impl Context {
                 #[cfg(feature = "blas")]
                 raise_on_info: module.kernel("raise_on_info")?,
                 #[cfg(feature = "blas")]
-                decrement: module.kernel("decrement")?,
+                find: module.kernel("find")?,
+                #[cfg(feature = "blas")]
+                finish_index: module.kernel("finish_index")?,
             })
         })
     }

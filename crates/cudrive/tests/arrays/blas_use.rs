@@ -13,7 +13,7 @@ pub fn cases() -> Vec<Case> {
             a_failed_factorisation_is_reported_by_the_next_read, a_device_loop_around_blas,
             factorisations_can_be_replayed, streams_and_threads_share_the_libraries,
             a_pitch_past_32_bits, two_handles_on_one_variable_are_refused, the_raw_handle,
-            an_alpha_of_zero_reads_nothing;
+            an_alpha_of_zero_reads_nothing, a_zero_on_the_diagonal_is_reported, nan_wins_in_iamax;
         cpu: rayons_threads_can_wait_for_blas;
         gpu: a_length_past_32_bits, a_missing_library_is_named, a_separate_context_has_its_own_handles;
         child: without_the_libraries;
@@ -118,6 +118,45 @@ fn a_failed_factorisation_is_reported_by_the_next_read(context: &Context) -> Out
     refused(a.to_vec(&stream), Numerical, &["order 2"]);
     blas.gemm(1.0, &singular, &singular, 0.0, &mut a)?;
     assert_eq!(a.to_vec(&stream)?, [5.0, 10.0, 10.0, 20.0]);
+    Ok(())
+}
+
+fn a_zero_on_the_diagonal_is_reported(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let (blas, lower) = (stream.blas(), Triangle::Lower);
+    let mut whole = Array::full(&stream, [300, 301], 1.0_f32)?;
+    whole.slice_mut((280, 281))?.assign(&stream, -0.0)?;
+    let (a, mut x) = (whole.slice((.., 1..))?, Array::full(&stream, 300, 1.0)?);
+    blas.trsv(lower, Diagonal::Unit, a, &mut x)?;
+    assert_eq!(x.to_vec(&stream)?[..2], [1.0, 0.0]);
+    blas.trsv(lower, Diagonal::Stored, a, &mut x)?;
+    refused(x.to_vec(&stream), Numerical, &["singular", "pivot 281"]);
+
+    let solve = |last: Complex<f64>| {
+        let a = Array::from_slice(
+            &stream,
+            [2, 2],
+            &[Complex::ONE, Complex::ZERO, Complex::ZERO, last],
+        )?;
+        let mut b = Array::full(&stream, [1, 2], Complex::I)?;
+        blas.trsm(Side::Right, lower, Diagonal::Stored, Complex::ONE, &a, &mut b)?;
+        b.to_vec(&stream)
+    };
+    assert_eq!(solve(Complex::I)?, [Complex::I, Complex::ONE]);
+    refused(solve(Complex::ZERO), Numerical, &["pivot 2"]);
+    Ok(())
+}
+
+fn nan_wins_in_iamax(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    for first in [0, 7, 9000] {
+        let mut host = vec![Complex::new(1.0, 1.0); 20_000];
+        (host[5].re, host[first].im, host[15_000].re) = (f32::INFINITY, f32::NAN, f32::NAN);
+        let complex = Array::from_slice(&stream, host.len(), &host)?;
+        assert_eq!(stream.blas().iamax(&complex)?.item(&stream)?, first as u64);
+    }
+    let real = Array::from_slice(&stream, [3, 2], &[1.0, f64::NAN, f64::NAN, 0.0, 9.0, 0.0])?;
+    assert_eq!(stream.blas().iamax(real.slice((.., 0))?)?.item(&stream)?, 1);
     Ok(())
 }
 

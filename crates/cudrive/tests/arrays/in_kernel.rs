@@ -11,7 +11,7 @@ use crate::fixtures::Pair;
 pub fn cases() -> Vec<Case> {
     cases! {
         each: warps_in_f32, blocks_in_f32, warps_in_f64, blocks_in_f64, a_norm_does_not_overflow,
-            kernels_launch_kernels;
+            long_sums_stay_accurate, kernels_launch_kernels;
         host: the_routines_have_no_races;
     }
 }
@@ -137,6 +137,29 @@ fn a_norm_does_not_overflow(context: &Context) -> Outcome {
         unsafe { stream.launch(&kernel, Grid::new(1, 32), args) }?;
         let norm = c.to_vec(&stream)?[1];
         assert!(norm == expected || (norm / expected - 1.0).abs() < 1e-6, "{norm}");
+    }
+    Ok(())
+}
+
+fn long_sums_stay_accurate(context: &Context) -> Outcome {
+    let (stream, kernel) = (context.stream()?, kernel(context, "float", "Block")?);
+    // `gemm` takes each of these lengths in another way.
+    for k in [40_000, 40_001, 270_000] {
+        let (a, b) =
+            (Array::full(&stream, [1, 4, k], 0.1_f32)?, Array::full(&stream, [1, k, 4], 1.0_f32)?);
+        let run = |routine: i32| -> Outcome<Vec<f32>> {
+            let mut c = Array::full(&stream, [1, 4, 4], 0.1 * k as f32)?;
+            let args = (routine, a.view().strided()?, b.view().strided()?, c.view_mut().strided()?);
+            // SAFETY: there is a matrix of each stack for the one block.
+            unsafe {
+                stream.launch(&kernel, Grid::new(1, if routine == 0 { 16 } else { 2 }), args)
+            }?;
+            Ok(c.to_vec(&stream)?)
+        };
+        let (gemm, gemv, dot) = (run(0)?, run(2)?, run(4)?);
+        for sum in gemm.into_iter().chain([gemv[12], dot[0], 10.0 * dot[4] * dot[4]]) {
+            assert!((sum / (0.1 * k as f32) - 1.0).abs() < 3e-5, "{sum} for {k} tenths");
+        }
     }
     Ok(())
 }

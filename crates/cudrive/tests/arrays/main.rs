@@ -2,6 +2,7 @@
 
 mod batches;
 mod blas;
+mod blas_accuracy;
 mod blas_order;
 mod blas_use;
 mod complex;
@@ -26,6 +27,7 @@ fn main() -> std::process::ExitCode {
     cudrive_testkit::run([
         batches::cases(),
         blas::cases(),
+        blas_accuracy::cases(),
         blas_order::cases(),
         blas_use::cases(),
         complex::cases(),
