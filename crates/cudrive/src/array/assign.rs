@@ -9,6 +9,7 @@ use super::layout::{Sizes, mismatch};
 use super::plan::{Plan, THREADS};
 use super::view::require_one;
 use super::{Array, ArrayView, ArrayViewMut, Element, Expr, Reduction, Scan};
+use crate::backend::Space;
 use crate::graph::Parameter;
 use crate::{Buffer, Grid, Result, Stream, View};
 
@@ -31,6 +32,8 @@ pub(super) trait Producer<T: Element> {
     fn shape(&self) -> Result<Sizes>;
     /// Whether `write` takes this target, which the result broadcasts to.
     fn can_write(&self, target: &ArrayView<'_, T>, shape: &Sizes) -> bool;
+    /// Whether `write` may raise the target's status.
+    fn can_fail(&self) -> bool;
     /// The target is new, or one that `can_write` has accepted.
     fn write(&self, stream: &Stream, target: &ArrayView<'_, T>) -> Result<()>;
 }
@@ -59,7 +62,9 @@ fn assign<T: Element>(
             "a result of shape {shape:?} does not fit an array of shape {wanted:?}"
         )));
     }
-    if producer.can_write(target, &shape) {
+    // Another GPU's pinned memory is within reach, but its status is not.
+    let reaches_status = || stream.context().reaches(target.region.context(), Space::Device);
+    if producer.can_write(target, &shape) && (!producer.can_fail() || reaches_status()) {
         producer.write(stream, target)
     } else {
         Expr::new(&eval(producer, stream)?).write(stream, target)
@@ -82,6 +87,11 @@ impl<T: Element> Producer<T> for Expr<'_, T> {
                         && Arc::ptr_eq(it.allocation, target.region.allocation)
                 })
         })
+    }
+
+    #[inline]
+    fn can_fail(&self) -> bool {
+        false
     }
 
     #[inline]

@@ -75,6 +75,11 @@ macro_rules! elements {
                 match self { $(Self::$variant => size_of::<$type>()),* }
             }
 
+            pub(super) fn is_integer(self) -> bool {
+                use Dtype::*;
+                matches!(self, I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64)
+            }
+
             pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$variant => stringify!($type)),* }
             }

@@ -21,7 +21,9 @@
 //!
 //! - Shapes broadcast as in NumPy. Types never convert by themselves: use [`cast`](ArrayOps::cast).
 //! - Each step rounds to the element type, so fusing changes no result.
-//! - Integers wrap, division rounds towards zero, and division by zero gives 0.
+//! - Elementwise, integers wrap, division rounds towards zero, and division by zero gives 0. A sum, product
+//!   or scan that does not fit a type under 64 bits is an error, unless it is [`wrapping`](Reduction::wrapping).
+//! - Complex functions follow Annex G of the C standard for infinities, zeros and NaN.
 //! - Results repeat from run to run on one device.
 
 mod assign;
@@ -50,6 +52,7 @@ mod scan;
 mod select;
 mod slice;
 mod source;
+mod steps;
 mod strided;
 mod view;
 

@@ -113,12 +113,23 @@ impl<T: Element> Producer<T> for Reduction<'_, T> {
         is_apart && target.layout.is_row_major() && target.len() == shape.count()
     }
 
+    fn can_fail(&self) -> bool {
+        let Folding { dag, fold, .. } = &self.folding;
+        let can_be_empty = fold.needs_an_element() && dag.vectors().next().is_some();
+        self.folding.is_checked() || can_be_empty || dag.can_have_unequal_lengths()
+    }
+
     fn write(&self, stream: &Stream, target: &ArrayView<'_, T>) -> Result<()> {
-        reduce(&self.folding, stream, &target.output())
+        reduce(&self.folding, self.can_fail(), stream, &target.output())
     }
 }
 
-fn reduce(folding: &Folding<'_>, stream: &Stream, output: &Output<'_>) -> Result<()> {
+fn reduce(
+    folding: &Folding<'_>,
+    can_fail: bool,
+    stream: &Stream,
+    output: &Output<'_>,
+) -> Result<()> {
     let (plan, kernels) = folding.plan(stream, Template::Reduce)?;
     let (lines, length) = folding.lines(&plan.shape);
     let dense = plan.dense(None).filter(|_| lines == 1);
@@ -140,8 +151,6 @@ fn reduce(folding: &Folding<'_>, stream: &Stream, output: &Output<'_>) -> Result
     let scratch = plan.scratch(tickets + states, tickets)?;
     let (tickets, states) = scratch.view().split_at(tickets)?;
     let (words, mut args) = ([length, lines, lanes, along.into()], plan.arguments());
-    let can_be_empty = folding.fold.needs_an_element() && plan.dag.vectors().next().is_some();
-    let can_fail = folding.is_checked() || can_be_empty || plan.dag.can_have_unequal_lengths();
     args.output(output)?.status(output, can_fail)?;
     args.buffer(tickets.region, Dtype::U32, true).buffer(states.region, Dtype::U32, true);
     args.bytes(folding.identity.bytes()).words(&words[..if dense.is_some() { 1 } else { 4 }]);

@@ -83,6 +83,10 @@ impl<T: Element> Producer<T> for Scan<'_, T> {
             && self.folding.dag.overlapping(target.region).next().is_none()
     }
 
+    fn can_fail(&self) -> bool {
+        self.folding.is_checked()
+    }
+
     fn write(&self, stream: &Stream, target: &ArrayView<'_, T>) -> Result<()> {
         scan(&self.folding, self.is_exclusive, stream, &target.output())
     }

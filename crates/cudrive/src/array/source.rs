@@ -1,14 +1,12 @@
 //! Writes the CUDA C++ for an expression: a few macros and one function, around a template.
 
-use std::fmt::Write;
-
 use super::cache::Template;
 use super::dag::Dag;
 use super::element::Dtype;
 use super::fold::Fold;
-use super::op::Op;
 use super::operand::Leaf;
 use super::plan::THREADS;
+use super::steps::Steps;
 use crate::Source;
 use crate::memory::{LENGTH_BITS, Problem};
 
@@ -57,6 +55,7 @@ pub(super) fn generate(
         Template::Scan => ("scan.cuh", "Wide<Stored>"),
         Template::Select => ("select.cuh", "op::Kept<Wide<Stored>>"),
     };
+    let steps = Steps::of(dag);
     let mut text = format!(
         include_str!("kernels/expression.cu"),
         arrays = arrays,
@@ -81,7 +80,9 @@ pub(super) fn generate(
         template = file,
         declarations =
             dag.snippets.iter().enumerate().map(|(n, it)| it.declaration(n)).collect::<String>(),
-        steps = steps(dag),
+        linkage = if steps.is_inlined { "INLINE" } else { "NOINLINE" },
+        functions = steps.functions,
+        statements = steps.statements,
         last = dag.nodes.len() - 1,
     );
     // Users' code comes last, so that whatever it leaves open cannot spoil ours.
@@ -105,30 +106,10 @@ fn local(text: &str) -> String {
     text.replace("#include \"", "#include \"cudrive/array/")
 }
 
-/// One statement for each node, which names its result `t` and its position.
-fn steps(dag: &Dag<'_>) -> String {
-    let mut text = String::new();
-    for (position, node) in dag.nodes.iter().enumerate() {
-        let (index, stored) = (node.index, node.dtype.cpp());
-        let inputs: Vec<_> = node.inputs().iter().map(|input| format!("t{input}")).collect();
-        let inputs = inputs.join(", ");
-        let value = match (node.op, node.op.function()) {
-            (Op::Keep, Some((name, ..))) => format!("{name}({inputs})"),
-            (_, Some((name, _, false))) => format!("settle<{stored}>({name}({inputs}))"),
-            (_, Some((name, _, true))) => format!("settle<{stored}>({name}<{stored}>({inputs}))"),
-            (Op::Call, _) => format!("settle<{stored}>(users_function{index}({inputs}))"),
-            (Op::Scalar, _) => format!("widen(point.s{index})"),
-            (Op::Draw, _) => format!("point.s{}.number()", dag.scalars.len() + usize::from(index)),
-            _ => format!("widen(point.a{index})"),
-        };
-        let _ = writeln!(text, "    const auto t{position} = {value};");
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::expr::Sealed;
+    use super::super::op::Op;
     use super::super::{Array, ArrayOps};
     use super::*;
     use crate::{Arch, Device, Result};

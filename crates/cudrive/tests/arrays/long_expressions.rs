@@ -1,14 +1,14 @@
-//! Expressions with many steps: shared subexpressions, and the limits.
+//! Expressions with many steps: shared subexpressions, steps that are not inlined, and the limits.
 
-use cudrive::Context;
 use cudrive::ErrorKind::InvalidInput;
-use cudrive::array::{Array, ArrayOps, Expr, Random, cached_kernels, iota};
+use cudrive::array::{Array, ArrayOps, Expr, Function, Random, cached_kernels, iota};
+use cudrive::{Complex, Context, f16};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
 pub fn cases() -> Vec<Case> {
     cases! {
         each: a_shared_subexpression_counts_once, equal_values_and_shapes_do_not_choose_the_kernel,
-            a_refusal_names_its_limit;
+            long_chains_call_their_functions, a_refusal_names_its_limit;
     }
 }
 
@@ -40,6 +40,33 @@ fn equal_values_and_shapes_do_not_choose_the_kernel(context: &Context) -> Outcom
     let compiled = cached_kernels(context);
     assert_eq!((run(3, 4, 2)?, run(3, 4, 1)?), (vec![0, 7], vec![0, 3]));
     assert_eq!(cached_kernels(context), compiled);
+    Ok(())
+}
+
+/// Inlined, these would take minutes to compile.
+fn long_chains_call_their_functions(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let x = Array::from_slice(&stream, 2, &[1.0_f64, -0.5])?;
+    let sines = |x: f64| (0..200).fold(x, |x, _| x.sin());
+    let running = (0..200).fold(Expr::new(&x), |e, _| e.sin()).cumsum().to_vec(&stream)?;
+    assert!(
+        (running[0] - sines(1.0)).abs() + (running[1] - sines(1.0) - sines(-0.5)).abs() < 1e-13
+    );
+
+    let square_on = |n: i8| (0..300).fold(n, |it, _| it.wrapping_mul(it).wrapping_add(n));
+    let n = iota(100).cast::<i8>();
+    let squared = (0..300).fold(n.clone(), |it, _| &it * &it + &n).cast::<i64>().to_vec(&stream)?;
+    assert!(squared.into_iter().eq((0..100).map(|n| square_on(n).into())));
+
+    // One function serves steps of one kind, and these differ in their types.
+    // SAFETY: it touches no memory.
+    let halve = unsafe { Function::<(f16,), f16>::new(["x"], "x / 2") };
+    let i = Expr::new(Complex::<f32>::I);
+    let mixed = (0..30).fold(x.abs().cast::<f16>(), |e, _| {
+        let turned = (&e * &e).sqrt().cast::<Complex<f32>>() * &i;
+        halve.call(((&turned + &turned).abs().cast::<f64>().sqrt().pow(&x / &x + &x / &x).cast(),))
+    });
+    assert_eq!(mixed.select(true).to_vec(&stream)?, [1.0, 0.5].map(f16::from_f32));
     Ok(())
 }
 

@@ -5,6 +5,7 @@
 //   LENGTHS(X)              X(number) for each array that is a device vector
 //   LEAVES                  how many arrays and counters there are
 //   IS_SHORT                whether the expression needs few registers, so that more blocks can fit
+//   LINKAGE                 INLINE, or NOINLINE for a large expression
 //   THREADS, ROWS, STRIDED_ROWS, Stored, Value, HAS_VECTORS, AXES and the status words
 #pragma once
 #include <cudrive/early.cuh>
@@ -33,7 +34,7 @@ struct Point {
 #undef SCALAR
 };
 
-INLINE Value evaluate(const Point& point);
+LINKAGE Value evaluate(Point point);
 
 // Each operand is a parameter of its own, which is how launches track buffers and graphs change scalars.
 #define ARRAY_PARAMETER(n, T) , const T* a##n
