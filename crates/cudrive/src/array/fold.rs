@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::cache::{Kernels, Template};
 use super::custom::Snippet;
 use super::dag::Dag;
-use super::element::Dtype;
 use super::layout::Sizes;
 use super::operand::Scalar;
 use super::plan::Plan;
@@ -88,10 +87,11 @@ impl<'a> Folding<'a> {
 
     /// Whether its kernel raises a status for a result that is out of range.
     pub fn is_checked(&self) -> bool {
-        use Dtype::*;
+        let dtype = self.identity.dtype;
         !self.wraps
             && matches!(self.fold, Fold::Sum | Fold::Product)
-            && matches!(self.identity.dtype, I8 | I16 | I32 | U8 | U16 | U32)
+            && dtype.is_integer()
+            && dtype.size() < 8
     }
 
     pub fn plan<'p>(

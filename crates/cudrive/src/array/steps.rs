@@ -48,9 +48,8 @@ impl Steps {
                 });
                 format!("step{number}({})", inputs.join(", "))
             };
-            let is_opaque = !is_inlined && node.dtype.is_integer() && node.op != Op::Keep;
-            let wrapper = if is_opaque { "op::opaque" } else { "" };
-            let _ = writeln!(statements, "    const auto t{position} = {wrapper}({value});");
+            // The compiler would try to work out each `const` integer from the whole chain before it.
+            let _ = writeln!(statements, "    auto t{position} = {value};");
         }
         Self { is_inlined, functions, statements }
     }

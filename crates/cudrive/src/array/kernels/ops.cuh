@@ -93,16 +93,6 @@ INLINE Wide<Stored> cast(T a) {
     }
 }
 
-// Hides where an integer came from, and costs no instruction. The optimiser would otherwise follow a
-// long chain of them back from each link.
-template <class T>
-INLINE T opaque(T a) {
-    auto word = bits(a);
-    if constexpr (sizeof(T) == 8) asm("" : "+l"(word));
-    else asm("" : "+r"(word));
-    return T(word);
-}
-
 // What `select` evaluates.
 template <class T>
 struct Kept {
