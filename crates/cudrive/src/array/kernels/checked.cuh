@@ -10,22 +10,31 @@ template <class S> constexpr Size TYPE_CODE = 8 * sizeof(S) + is_signed<S>;
 // A reduction finds the true result, since a partial one may be out of range when the whole is not.
 template <class S>
 struct CheckedSum : FoldDefaults {
-    using State = Either<(sizeof(S) < 4), int, long long>;
+    // The wrapped sum, and that of all but each element's lowest 16 bits. Sums of 64 bits would have
+    // each element loaded into two registers.
+    struct State {
+        unsigned wrapped;
+        int upper;
+    };
     // It has 128 bits, since more than 2^32 elements could wrap 64.
     struct Total {
         Size low, high;
     };
     using Result = S;
     static constexpr Size OUT_OF_RANGE = SUM_OUT_OF_RANGE | TYPE_CODE<S>;
-    static INLINE State start(S identity) { return identity; }
-    static INLINE State lift(S value, Size) { return value; }
-    static INLINE Total to_total(State state) { return {Size(state), state < 0 ? ~0ull : 0}; }
-    static INLINE State combine(State a, State b) { return a + b; }
+    static INLINE State start(S identity) { return lift(identity, 0); }
+    static INLINE State lift(S value, Size) { return {unsigned(value), int(+value >> 16)}; }
+    static INLINE State combine(State a, State b) { return {a.wrapped + b.wrapped, a.upper + b.upper}; }
     static INLINE Total combine(Total a, Total b) { return {a.low + b.low, a.high + b.high + (a.low + b.low < a.low)}; }
     static INLINE S finish(Total total, Size) { return S(total.low); }
 
+    static INLINE Total to_total(State state) {
+        const long long upper = state.upper * 65536ll, sum = upper + (state.wrapped - unsigned(upper));
+        return {Size(sum), sum < 0 ? ~0ull : 0};
+    }
+
     static INLINE bool is_out_of_range(Total total) {
-        const Total kept = to_total(S(total.low));
+        const Total kept = to_total(lift(S(total.low), 0));
         return kept.low != total.low || kept.high != total.high;
     }
 };
@@ -56,10 +65,16 @@ template <class S>
 struct CheckedCumsum : Sum<S> {
     static constexpr Size OUT_OF_RANGE = CheckedSum<S>::OUT_OF_RANGE;
 
-    // It works the element out again, since keeping each would double a thread's registers.
+    // It does without the element, since keeping each would double a thread's registers. The `asm`
+    // hides from the compiler that the difference is that element.
     static INLINE bool wraps(S before, S, S after) {
-        if constexpr (is_signed<S>) return ((before ^ after) & (op::sub(after, before) ^ after)) < 0;
-        else return after < before;
+        if constexpr (is_signed<S>) {
+            int difference;
+            asm("sub.s32 %0, %1, %2;" : "=r"(difference) : "r"(int(after)), "r"(int(before)));
+            return (S(difference) < 0) != (after < before);
+        } else {
+            return after < before;
+        }
     }
 };
 

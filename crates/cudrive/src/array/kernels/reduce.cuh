@@ -72,16 +72,18 @@ struct Output {
     }
 };
 
-// The elements that `Dense::load` loads for, and `nothing` for those from `count` on.
+// The elements that `Dense::load` loads for, and the identity for those from `count` on.
 template <int N>
-INLINE void load_states(State (&states)[N], State nothing, Dense layout, Size first, unsigned row_step,
+INLINE void load_states(State (&states)[N], Stored identity, Dense layout, Size first, unsigned row_step,
                         Size count PARAMETERS) {
     Point points[N];
+    Value values[N];
     layout.load(points, first, row_step, count ARGUMENTS);
-    EACH(i, N) states[i] = Fold::lift(evaluate(points[i]), place(first, row_step, i));
+    EACH(i, N) values[i] = evaluate(points[i]);
     if (place(first, row_step, N - 1) >= count) {
-        EACH(i, N) if (place(first, row_step, i) >= count) states[i] = nothing;
+        EACH(i, N) if (place(first, row_step, i) >= count) values[i] = widen(identity);
     }
+    EACH(i, N) states[i] = Fold::lift(values[i], place(first, row_step, i));
 }
 
 INLINE State combine_four(const State* states) {
@@ -100,7 +102,7 @@ __global__ __launch_bounds__(THREADS) void dense(Result* results, Size* status, 
     if constexpr (Fold::IS_COMMUTATIVE) {
         const Size step = Size(gridDim.y) * N * THREADS;
         for (Size first = Size(blockIdx.y) * N * THREADS + 4 * threadIdx.x; first < count; first += step) {
-            load_states(states, nothing, layout, first, 4 * THREADS, count ARGUMENTS);
+            load_states(states, identity, layout, first, 4 * THREADS, count ARGUMENTS);
             // Pairwise, which loses less than a running total.
             EACH(i, N - 1) states[i] = Fold::combine(states[2 * i % N], states[(2 * i + 1) % N]);
             total = Fold::combine(total, Fold::to_total(states[N - 2]));
@@ -110,7 +112,7 @@ __global__ __launch_bounds__(THREADS) void dense(Result* results, Size* status, 
         const unsigned lane = threadIdx.x % 32, warp = blockIdx.y * WARPS + threadIdx.x / 32;
         const Size share = divide_up(count, Size(gridDim.y) * N * THREADS) * N * 32;
         for (Size start = warp * share; start < min((warp + 1) * share, count); start += N * 32) {
-            load_states(states, nothing, layout, start + 4 * lane, WARP_ROW, count ARGUMENTS);
+            load_states(states, identity, layout, start + 4 * lane, WARP_ROW, count ARGUMENTS);
             EACH(row, ROWS) {
                 const State through = scan_warp<Fold>(combine_four(states + 4 * row));
                 if (lane == 31) total = Fold::combine(total, Fold::to_total(through));
