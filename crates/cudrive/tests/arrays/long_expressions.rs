@@ -64,7 +64,7 @@ fn long_chains_call_their_functions(context: &Context) -> Outcome {
     let i = Expr::new(Complex::<f32>::I);
     let mixed = (0..30).fold(x.abs().cast::<f16>(), |e, _| {
         let turned = (&e * &e).sqrt().cast::<Complex<f32>>() * &i;
-        halve.call(((&turned + &turned).abs().cast::<f64>().sqrt().pow(&x / &x + &x / &x).cast(),))
+        halve.call(((&turned + &turned).abs().cast::<f64>().sqrt().pow((&x + &x) / &x).cast(),))
     });
     assert_eq!(mixed.select(true).to_vec(&stream)?, [1.0, 0.5].map(f16::from_f32));
     Ok(())
