@@ -15,6 +15,8 @@ use faer::{Accum, ColRef, Conj, Mat, MatMut, MatRef, Par};
 const RUN: usize = 512;
 /// The most partial products that are added one after another.
 const PARTS: usize = 256;
+/// A result with at most this many rows or columns may not get faer's blocked product.
+const THIN: usize = 16;
 /// A symmetric block up to this size is computed whole, though only half of it is wanted.
 const WHOLE_BLOCK: usize = 64;
 /// Fewer multiplications than this are not worth waking other threads for.
@@ -37,7 +39,9 @@ pub fn multiply<T: ComplexField + Copy>(
         return matmul::matmul_with_conj(c, accumulate, a.0, a.1, b.0, b.1, alpha, par);
     }
     let step = depth.div_ceil(PARTS).max(RUN);
-    let mut partial = (step > RUN).then(|| Mat::zeros(rows, columns));
+    // For a thin result, faer may add each term straight to it, which would make one long run again.
+    let needs_partial = step > RUN || rows.min(columns) <= THIN;
+    let mut partial = needs_partial.then(|| Mat::zeros(rows, columns));
     for start in (0..depth).step_by(step) {
         let len = step.min(depth - start);
         let (a, b) = ((a.0.subcols(start, len), a.1), (b.0.subrows(start, len), b.1));

@@ -11,8 +11,9 @@ pub fn cases() -> Vec<Case> {
     }
 }
 
-/// It takes two levels of partial sums, and a running total of this many is off by more than 0.1%.
-const LEN: usize = 400_001;
+/// Lengths that take the most partial sums of one level, and two levels. A running total of either is
+/// off by more than 1e-4.
+const LENGTHS: [usize; 2] = [131_000, 140_001];
 
 #[track_caller]
 fn all_near<T: Into<Complex<f32>>>(found: impl IntoIterator<Item = T>, expected: f32) {
@@ -21,14 +22,14 @@ fn all_near<T: Into<Complex<f32>>>(found: impl IntoIterator<Item = T>, expected:
     }
 }
 
-fn long_sums<T>(stream: &Stream) -> Outcome
+fn long_sums<T>(stream: &Stream, len: usize) -> Outcome
 where
     T: Scalar<Real = f32> + From<f32> + Into<Complex<f32>>,
 {
     let (blas, [zero, tenth, one]) = (stream.blas(), [0.0, 0.1, 1.0].map(T::from));
-    let (sum, squares) = (0.1 * LEN as f32, 0.01 * LEN as f32);
+    let (sum, squares) = (0.1 * len as f32, 0.01 * len as f32);
     let (tall, wide) =
-        (Array::full(stream, [LEN, 2], tenth)?, Array::full(stream, [2, LEN], tenth)?);
+        (Array::full(stream, [len, 2], tenth)?, Array::full(stream, [2, len], tenth)?);
     let layouts: [ArrayView<'_, T>; 2] = [tall.t(), wide.view()];
     for a in layouts {
         let x = a.slice(0)?;
@@ -50,18 +51,18 @@ where
 }
 
 fn long_real_sums(context: &Context) -> Outcome {
-    long_sums::<f32>(&context.stream()?)
+    LENGTHS.into_iter().try_for_each(|len| long_sums::<f32>(&context.stream()?, len))
 }
 
 fn long_complex_sums(context: &Context) -> Outcome {
-    long_sums::<Complex<f32>>(&context.stream()?)
+    LENGTHS.into_iter().try_for_each(|len| long_sums::<Complex<f32>>(&context.stream()?, len))
 }
 
 fn a_long_sum_of_halves(context: &Context) -> Outcome {
-    let (stream, tenth) = (context.stream()?, f16::from_f32(0.1));
-    let row = Array::full(&stream, [1, LEN], tenth)?;
+    let (stream, tenth, len) = (context.stream()?, f16::from_f32(0.1), 400_001);
+    let row = Array::full(&stream, [1, len], tenth)?;
     let square = stream.blas().matmul(&row, row.t())?.item(&stream)?;
-    assert_eq!(square, f16::from_f64(tenth.to_f64().powi(2) * LEN as f64));
+    assert_eq!(square, f16::from_f64(tenth.to_f64().powi(2) * len as f64));
     Ok(())
 }
 

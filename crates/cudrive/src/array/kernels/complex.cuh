@@ -69,30 +69,44 @@ struct Scaled {
     T fraction;
     int exponent;
 
-    // A zero's exponent is so low that it never decides the scale of a sum.
-    static INLINE Scaled of(T x) {
+    // x × 2^scale. A zero's exponent is so low that it never decides the scale of a sum.
+    static INLINE Scaled of(T x, int scale = 0) {
         int exponent;
         const T fraction = ::frexp(x, &exponent);
-        return {fraction, x == 0 ? -100000 : exponent};
+        return {fraction, x == 0 ? -(1 << 28) : exponent + scale};
     }
 
+    INLINE Scaled operator-() const { return {-fraction, exponent}; }
     INLINE T value() const { return ::ldexp(fraction, exponent); }
     INLINE T over(Scaled divisor) const { return ::ldexp(fraction / divisor.fraction, exponent - divisor.exponent); }
 };
 
-// As `sum_of_products`, for any finite numbers.
 template <class T>
-NOINLINE Scaled<T> scaled_sum_of_products(T a, T b, T c, T d) {
-    const Scaled<T> p = Scaled<T>::of(a), q = Scaled<T>::of(b), r = Scaled<T>::of(c), s = Scaled<T>::of(d);
-    const int first = p.exponent + q.exponent, second = r.exponent + s.exponent, top = max(first, second);
-    return {sum_of_products(::ldexp(p.fraction, first - top), q.fraction, ::ldexp(r.fraction, second - top), s.fraction), top};
+NOINLINE Scaled<T> scaled_sum_of_products(Scaled<T> a, Scaled<T> b, Scaled<T> c, Scaled<T> d) {
+    const int first = a.exponent + b.exponent, second = c.exponent + d.exponent, top = max(first, second);
+    const T left = ::ldexp(a.fraction, first - top), right = ::ldexp(c.fraction, second - top);
+    return Scaled<T>::of(sum_of_products(left, b.fraction, right, d.fraction), top);
+}
+
+// Arithmetic on finite complex numbers, in which each part has a range of its own.
+template <class T> using Unbounded = Complex<Scaled<T>>;
+template <class T> INLINE Unbounded<T> unbounded(Complex<T> a) { return {Scaled<T>::of(a.re), Scaled<T>::of(a.im)}; }
+COMPLEX bounded(Unbounded<T> a) { return {a.re.value(), a.im.value()}; }
+
+template <class T>
+INLINE Unbounded<T> unbounded_product(Unbounded<T> a, Unbounded<T> b) {
+    return {scaled_sum_of_products(a.re, b.re, -a.im, b.im), scaled_sum_of_products(a.re, b.im, a.im, b.re)};
+}
+
+COMPLEX bounded_quotient(Unbounded<T> a, Unbounded<T> b) {
+    const Scaled<T> norm = scaled_sum_of_products(b.re, b.re, b.im, b.im);
+    const Unbounded<T> numerator = unbounded_product(a, conj(b));
+    return {numerator.re.over(norm), numerator.im.over(norm)};
 }
 
 template <class T>
 NOINLINE Complex<T> extreme_product(Complex<T> a, Complex<T> b) {
-    if (is_finite(a) && is_finite(b)) {
-        return {scaled_sum_of_products(a.re, b.re, -a.im, b.im).value(), scaled_sum_of_products(a.re, b.im, a.im, b.re).value()};
-    }
+    if (is_finite(a) && is_finite(b)) return bounded(unbounded_product(unbounded(a), unbounded(b)));
     const Complex<T> plain = plain_product(a, b);
     if (is_infinite(plain) || !(is_infinite(a) || is_infinite(b))) return plain;
     // An infinity times anything but zero or NaN is an infinity, though ∞ × 0 has spoiled both parts.
@@ -105,10 +119,7 @@ template <class T> INLINE T leading_part(Complex<T> b) { return ::fabs(b.re) >= 
 template <class T>
 NOINLINE Complex<T> extreme_quotient(Complex<T> a, Complex<T> b) {
     if (b == Complex<T>{}) return a / b.re;
-    if (is_finite(a) && is_finite(b)) {
-        const Scaled<T> norm = scaled_sum_of_products(b.re, b.re, b.im, b.im);
-        return {scaled_sum_of_products(a.re, b.re, a.im, b.im).over(norm), scaled_sum_of_products(a.im, b.re, -a.re, b.im).over(norm)};
-    }
+    if (is_finite(a) && is_finite(b)) return bounded_quotient(unbounded(a), unbounded(b));
     if (is_infinite(a) && is_finite(b)) return extreme_product(a, conj(b));
     if (is_finite(a) && is_infinite(b)) {
         const Complex<T> towards = plain_product(a, conj(direction(b)));

@@ -24,7 +24,7 @@ template <class T> INLINE T arg(Complex<T> a) { return ::atan2(a.im, a.re); }
 
 namespace detail {
 
-// Whole powers up to this are found by multiplying. A half to this power is still a normal float.
+// Whole powers up to this are found by multiplying.
 constexpr int MAX_WHOLE_POWER = 100;
 
 // The k for which a × 4^k has a magnitude that neither overflows nor loses digits as a subnormal.
@@ -60,12 +60,13 @@ COMPLEX turn(T x) {
 }
 
 // By squaring. The exponent is at least 1, and no step multiplies by 1, which would spoil an infinity.
-COMPLEX repeated_product(Complex<T> a, int exponent) {
-    Complex<T> power = a;
+template <class Number, class Multiply>
+INLINE Number repeated_product(Number a, int exponent, Multiply multiply) {
+    Number power = a;
 #pragma unroll 1
     for (int bit = 30 - __clz(exponent); bit >= 0; bit--) {
-        power = power * power;
-        if (exponent >> bit & 1) power = power * a;
+        power = multiply(power, power);
+        if (exponent >> bit & 1) power = multiply(power, a);
     }
     return power;
 }
@@ -73,18 +74,11 @@ COMPLEX repeated_product(Complex<T> a, int exponent) {
 // The exponent is not 0.
 COMPLEX whole_power(Complex<T> a, int exponent) {
     const Complex<T> one = {1, 0};
-    Complex<T> power = repeated_product(a, ::abs(exponent));
+    const Complex<T> power = repeated_product(a, ::abs(exponent), [](auto x, auto y) { return x * y; });
     const bool is_in_range = is_finite(power) && (exponent > 0 || larger_part(power) >= Range<T>::LEAST_NORMAL);
     if (is_in_range || !is_finite(a)) return exponent > 0 ? power : one / power;
-
-    // Again, with the base's power of two set aside until the end.
-    const int scale = Scaled<T>::of(larger_part(a)).exponent;
-    Complex<T> scaled = repeated_product(Complex<T>{::ldexp(a.re, -scale), ::ldexp(a.im, -scale)}, ::abs(exponent));
-    if (exponent < 0) scaled = one / scaled;
-    const auto part = [=](T direct, T fraction) {
-        return exponent > 0 && ::isfinite(direct) ? direct : ::ldexp(fraction, scale * exponent);
-    };
-    return {part(power.re, scaled.re), part(power.im, scaled.im)};
+    const auto again = repeated_product(unbounded(a), ::abs(exponent), [](auto x, auto y) { return unbounded_product(x, y); });
+    return exponent > 0 ? bounded(again) : bounded_quotient(unbounded(one), again);
 }
 
 }  // namespace detail

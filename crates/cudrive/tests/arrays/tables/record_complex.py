@@ -31,8 +31,8 @@ def lines(kind: Any) -> Iterator[str]:
         yield line("unary", z, np.abs(z), np.sqrt(z), np.exp(z), np.log(z), np.sin(z), np.cos(z))
 
     points = [(0.0, 0.0), (-0.0, 0.0), (1.0, -0.0), (0.0, -3.0), (1.0, 2.0), (-0.6, 0.8), (least, -3 * least)]
-    points += [(large, 0.45 * large), (most, most), (large, -1 / large), (inf, 0.0), (-2.0, inf), (inf, -inf)]
-    points += [(inf, nan), (nan, 1.0)]
+    points += [(large, 0.45 * large), (most, most), (large, -1 / large), (most, 1e-5)]
+    points += [(inf, 0.0), (-2.0, inf), (inf, -inf), (inf, nan), (nan, 1.0)]
     numbers = [np.clongdouble(kind(complex(re, im))) for re, im in points]
     for a, b in product(numbers, numbers):
         yield line("binary", a, b, a * b, a / b)
