@@ -17,6 +17,8 @@ const RUN: usize = 512;
 const PARTS: usize = 256;
 /// A result with at most this many rows or columns may not get faer's blocked product.
 const THIN: usize = 16;
+/// A vector of up to this many results is computed one result at a time.
+const FEW: usize = 4;
 /// A symmetric block up to this size is computed whole, though only half of it is wanted.
 const WHOLE_BLOCK: usize = 64;
 /// Fewer multiplications than this are not worth waking other threads for.
@@ -34,7 +36,14 @@ pub fn multiply<T: ComplexField + Copy>(
     par: Par,
 ) {
     let (rows, columns, depth) = (c.nrows(), c.ncols(), a.0.ncols());
-    if depth <= RUN {
+    if (1..=RUN).contains(&depth) && rows.min(columns) == 1 && rows * columns <= FEW {
+        // faer would start a loop over these few results for each term.
+        for (i, j) in (0..rows).flat_map(|i| (0..columns).map(move |j| (i, j))) {
+            let sum = alpha * matmul::dot::inner_prod(a.0.row(i), a.1, b.0.col(j), b.1);
+            c[(i, j)] = if matches!(accumulate, Accum::Add) { c[(i, j)] + sum } else { sum };
+        }
+        return;
+    } else if depth <= RUN {
         let par = if rows * columns * RUN < PARALLEL_WORK { Par::Seq } else { par };
         return matmul::matmul_with_conj(c, accumulate, a.0, a.1, b.0, b.1, alpha, par);
     }
