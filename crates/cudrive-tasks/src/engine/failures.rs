@@ -192,7 +192,7 @@ impl Engine {
         let closed = self.router.as_ref().map_or(Ok(()), |_| self.close_partials());
         let program = self.program.lock();
         let is_open = |job: &&Job| {
-            job.plan.kind == Kind::Call && tasks.include(job.scope_tag, job.step) && !job.is_done()
+            job.plan.kind == Kind::Call && tasks.include(tag_of(job), job.step) && !job.is_done()
         };
         let later = |job: &&Job| !matches!(tasks, Tasks::Scope { after, .. } if job.step <= after);
         let open: Vec<_> =

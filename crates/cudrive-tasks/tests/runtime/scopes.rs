@@ -4,7 +4,7 @@ use std::thread;
 
 use cudrive::Context;
 use cudrive_tasks::ErrorKind::{Dependency, InvalidInput, Panicked, TaskFailed};
-use cudrive_tasks::{Codelet, Operator, Reduce, Result, Value};
+use cudrive_tasks::{Codelet, Operator, Read, Reduce, Result, Value, Write};
 use cudrive_testkit::{Case, Outcome, cases, child_on};
 
 use crate::fixtures::*;
@@ -12,7 +12,7 @@ use crate::fixtures::*;
 pub fn cases() -> Vec<Case> {
     cases! {
         each: a_new_length_must_be_asked_for, a_scope_reports_what_nobody_has_seen,
-            a_dropped_runtime_prints_what_nobody_has_seen;
+            a_dropped_runtime_prints_what_nobody_has_seen, a_scope_waits_for_kernels_on_its_memory;
         host: a_scope_reports_only_its_own_tasks, a_panicking_operator_fails_its_scope;
         child: drop_runtimes;
     }
@@ -76,6 +76,25 @@ fn a_scope_reports_what_nobody_has_seen(context: &Context) -> Outcome {
         // Making the data good again does not make the failure seen.
         let mended = runtime.scope(|_| spoil(&own).and(own.overwrite(|_| ())));
         fails(mended, TaskFailed, &["`spoil`"]);
+    }
+    Ok(())
+}
+
+/// The task's host code ends well, and only its kernel fails.
+fn a_scope_waits_for_kernels_on_its_memory(context: &Context) -> Outcome {
+    let (runtime, lent) = (runtime(context)?, iota(2));
+    let grow = Codelet::<(Read<Words>, Write<Words>)>::new("grow");
+    let grow = with_kernels(grow, |stream, kernels, (_, mut out)| {
+        kernels.run(stream, "resize", (out.as_vec_to_fill(), 9_u64))
+    });
+    for _ in 0..20 {
+        let own = runtime.zeros(1)?;
+        let outcome = runtime.scope(|scope| {
+            let lent = scope.vector(&lent)?;
+            thread::scope(|threads| threads.spawn(|| runtime.submit(&grow, (&lent, &own))).join())
+                .expect("no panic")
+        });
+        fails(outcome, TaskFailed, &["`grow`", "capacity of 9"]);
     }
     Ok(())
 }
