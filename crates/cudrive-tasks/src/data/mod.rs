@@ -286,7 +286,7 @@ impl Handle {
         // It may hold handles, which must be dropped outside the lock.
         let entry = engine.edit_and_sweep(|program, ready| {
             if program.entries[self.slot].is_used() {
-                program.release_temporary(&self.piece, self.slot, ready);
+                program.release_temporary(engine, &self.piece, self.slot, ready);
             }
             program.entries.remove(self.slot)
         });

@@ -3,6 +3,9 @@
 //! A thread that holds leases may wait for a task that in turn waits for one of them, perhaps by way
 //! of other such threads. A task's predecessors are fixed once it is submitted, so a cycle can only
 //! be closed by a thread that starts to wait. That thread looks for one, and gets an error.
+//!
+//! The bound on temporaries could close one too, by holding a task back for memory that is freed only
+//! after the lease. So such memory stops counting when the thread starts to wait.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -75,6 +78,7 @@ pub(crate) fn announce_wait(awaited: &Job) -> Result<()> {
         reached.extend(wait.iter().filter_map(Weak::upgrade));
         matches!(&reached[first..], [task, lease] if !task.is_done() && !lease.is_done())
     });
+    let first = reached.len();
     for lease in &leases {
         let mut next = reached.len();
         reached.push(lease.clone());
@@ -83,10 +87,9 @@ pub(crate) fn announce_wait(awaited: &Job) -> Result<()> {
             if Arc::ptr_eq(&job, awaited) {
                 return Err(refusal(lease));
             }
-            if known.insert(Arc::as_ptr(&job).addr()) {
-                let blocked = waits.iter().filter(|it| ptr::addr_eq(it[0].as_ptr(), &*job));
-                reached.extend(blocked.filter_map(|it| it[1].upgrade()).chain(job.successors()));
-            }
+            let blocked = waits.iter().filter(|it| ptr::addr_eq(it[0].as_ptr(), &*job));
+            let after = blocked.filter_map(|it| it[1].upgrade()).chain(job.successors());
+            reached.extend(after.filter(|it| known.insert(Arc::as_ptr(it).addr())));
         }
     }
     for wait in leases.iter().map(|lease| [awaited, lease].map(Arc::downgrade)) {
@@ -94,6 +97,8 @@ pub(crate) fn announce_wait(awaited: &Job) -> Result<()> {
             waits.push(wait);
         }
     }
+    drop(waits);
+    reached[first..].iter().for_each(|job| job.body.stop_holding_back());
     Ok(())
 }
 

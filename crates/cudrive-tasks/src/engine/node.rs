@@ -14,6 +14,7 @@ use cudrive::Stream;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::temporaries::Budget;
 use super::{Engine, Lease, Member, Model, Piece, Places, ScopeTag};
 use crate::cluster::Mode;
 use crate::codelet::{DeviceSlot, HostSlot};
@@ -95,10 +96,8 @@ pub(crate) trait Body: Send + Sync {
     /// Called as a [`Kind::Release`] ends, to start the tasks that waited for memory.
     fn freed(&self, _ready: &mut Jobs) {}
 
-    /// The tasks that may be waiting for that.
-    fn held_back(&self) -> Vec<Job> {
-        Vec::new()
-    }
+    /// Starts those tasks now, and holds back no others, since its memory may not be freed before they end.
+    fn stop_holding_back(&self) {}
 
     /// Whether it is a lease that its holder has [abandoned](Self::abandon) before it was granted.
     fn is_withdrawn(&self) -> bool {
@@ -175,6 +174,8 @@ pub(crate) struct Node<B: ?Sized> {
     pub is_traced: bool,
     pub commutes: bool,
     pub has_turn: AtomicBool,
+    /// Whether `links` has a budget.
+    has_budget: AtomicBool,
     /// Changed only while `links` is locked.
     stage: AtomicU8,
     /// Its unreleased predecessors, and one more while it is being submitted.
@@ -199,6 +200,8 @@ struct Links {
 struct Rare {
     wakers: Vec<Waker>,
     failure: Option<Failure>,
+    /// What must have room before it starts.
+    budget: Option<Arc<Budget>>,
 }
 
 /// A task's error, and the engine that wants to know when it has been seen.
@@ -222,6 +225,7 @@ impl<B> Node<B> {
             is_traced,
             commutes: accesses.iter().any(|access| access.mode == Mode::Commute),
             has_turn: AtomicBool::new(false),
+            has_budget: AtomicBool::new(false),
             stage: AtomicU8::new(WAITING),
             pending: AtomicU32::new(1),
             places: AtomicU64::new(plan.allowed.0),
@@ -294,11 +298,15 @@ impl Node<dyn Body> {
         is_new
     }
 
-    /// The tasks that wait for it to be released, or may.
+    /// The tasks that wait for it to be released.
     pub fn successors(&self) -> Vec<Job> {
-        let mut all = self.body.held_back();
-        all.extend(self.links.lock().successors.iter().cloned());
-        all
+        self.links.lock().successors.to_vec()
+    }
+
+    /// Has a task that is being submitted wait, after its predecessors, for room in a budget.
+    pub(super) fn set_budget(&self, budget: Arc<Budget>) {
+        self.links.lock().rare.get_or_insert_default().budget = Some(budget);
+        self.has_budget.store(true, Ordering::Relaxed);
     }
 
     /// Keeps a task that is being submitted, or has predecessors, from becoming ready until it is
@@ -312,8 +320,24 @@ impl Node<dyn Body> {
     #[inline]
     pub fn unblock(self: Arc<Self>, ready: &mut Jobs) {
         if self.pending.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.become_ready(ready);
+        }
+    }
+
+    /// Adds a task that has no predecessors left to `ready`, unless its budget holds it back.
+    #[inline]
+    pub(super) fn become_ready(self: Arc<Self>, ready: &mut Jobs) {
+        if self.has_budget.load(Ordering::Relaxed) {
+            self.ask_budget(ready);
+        } else {
             ready.push(self);
         }
+    }
+
+    #[cold]
+    fn ask_budget(self: Arc<Self>, ready: &mut Jobs) {
+        let budget = self.links.lock().rare.as_mut().and_then(|rare| rare.budget.take());
+        budget.expect("a task becomes ready once").start_or_hold_back(self, ready);
     }
 
     /// Starts to bring its first successor into this core's cache.

@@ -226,8 +226,10 @@ impl Program {
             }
         }
         window.push_back(job.clone());
-        if !waits || job.pending.fetch_sub(1, std::sync::atomic::Ordering::AcqRel) == 1 {
+        if !waits {
             ready.push(job.clone());
+        } else if job.pending.fetch_sub(1, std::sync::atomic::Ordering::AcqRel) == 1 {
+            job.clone().become_ready(ready);
         }
         job
     }

@@ -1,19 +1,24 @@
 //! Bounding the memory of temporaries: accumulators, and data whose last handle has been dropped.
 //!
-//! A temporary counts against a [`Budget`] until the task that frees it has run. Past the limit:
-//! - a task that would give memory to new data is held back, and submission goes on;
+//! A temporary counts against a [`Budget`] from when its *maker*, the task that gives it memory, may
+//! start, until the task that frees it has run. So a chain counts only for the link that it has
+//! reached, however far ahead it has been submitted. Past the limit:
+//! - a maker that is otherwise ready is held back, and submission goes on;
 //! - where the memory is there already, or comes from another rank, submission waits.
 //!
-//! Either waits only for as much as was counted before it, which earlier tasks will free. So neither
-//! can close a cycle. Data that the program still holds is not counted, since no wait would free it.
+//! Either waits only for temporaries that were dropped before it was submitted, which earlier tasks
+//! will free. So neither can close a cycle. Data that the program still holds is not counted, since no
+//! wait would free it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Condvar, Mutex};
+use smallvec::SmallVec;
 
-use super::{Accesses, Body, Job, Jobs, Kind, Piece, Places, Plan, Program, Standing};
+use super::{Accesses, Body, Engine, Job, Jobs, Kind, Piece, Places, Plan, Program, Standing};
 use crate::digest;
 
 /// The window alone bounds anything smaller, which keeps tiny tasks clear of all this.
@@ -28,9 +33,12 @@ struct Amount {
 }
 
 impl Amount {
-    fn add(&mut self, more: Self) {
-        self.bytes += more.bytes;
-        self.tasks += more.tasks;
+    fn plus(self, more: Self) -> Self {
+        Self { bytes: self.bytes + more.bytes, tasks: self.tasks + more.tasks }
+    }
+
+    fn minus(self, less: Self) -> Self {
+        Self { bytes: self.bytes - less.bytes, tasks: self.tasks - less.tasks }
     }
 }
 
@@ -43,92 +51,179 @@ struct Limit {
 }
 
 impl Limit {
-    fn allows(self, counted: Amount, freed: Amount) -> bool {
-        let bytes = counted.bytes.saturating_sub(freed.bytes);
-        let is_few = counted.tasks.saturating_sub(freed.tasks) <= self.tasks as u64;
+    fn allows(self, Amount { bytes, tasks }: Amount) -> bool {
+        let is_few = tasks <= self.tasks as u64;
         bytes <= self.bytes as u128 || (is_few && bytes <= self.most_bytes as u128)
     }
 }
 
-pub(crate) struct Budget {
+/// The temporaries that count, each by the id of the task that frees it.
+struct Counted {
     limit: Limit,
-    totals: Mutex<Totals>,
+    /// As many of the earliest as the limit allows, their sum, and the rest.
+    within: BTreeMap<u64, Amount>,
+    sum: Amount,
+    beyond: BTreeMap<u64, Amount>,
+}
+
+impl Counted {
+    /// Whether those that were dropped before the task with this id are within the limit.
+    fn allows(&self, id: u64) -> bool {
+        self.beyond.first_key_value().is_none_or(|(&first, _)| id < first)
+    }
+
+    fn get(&self, id: u64) -> Option<Amount> {
+        self.within.get(&id).or_else(|| self.beyond.get(&id)).copied()
+    }
+
+    fn insert(&mut self, id: u64, amount: Amount) {
+        if !self.allows(id) {
+            self.beyond.insert(id, amount);
+            return;
+        }
+        self.within.insert(id, amount);
+        self.sum = self.sum.plus(amount);
+        while !self.limit.allows(self.sum)
+            && let Some((id, amount)) = self.within.pop_last()
+        {
+            self.sum = self.sum.minus(amount);
+            self.beyond.insert(id, amount);
+        }
+    }
+
+    fn remove(&mut self, id: u64) {
+        match self.within.remove(&id) {
+            Some(amount) => self.sum = self.sum.minus(amount),
+            None => _ = self.beyond.remove(&id),
+        }
+        while let Some(first) = self.beyond.first_entry()
+            && self.limit.allows(self.sum.plus(*first.get()))
+        {
+            let (id, amount) = first.remove_entry();
+            self.sum = self.sum.plus(amount);
+            self.within.insert(id, amount);
+        }
+    }
+}
+
+pub(crate) struct Budget {
+    state: Mutex<State>,
     was_freed: Condvar,
 }
 
-#[derive(Default)]
-struct Totals {
-    /// Both only grow.
-    counted: Amount,
-    freed: Amount,
+struct State {
+    counted: Counted,
     last_maker: u64,
-    /// Oldest first, each with what had been counted when it was submitted.
-    held_back: VecDeque<(Job, Amount)>,
+    /// By maker, the temporaries that will count once it starts.
+    unstarted: HashMap<u64, SmallVec<[(u64, Amount); 1]>>,
+    /// By id, the makers that wait for nothing but memory.
+    held_back: BTreeMap<u64, Job>,
+}
+
+impl State {
+    /// Adds the makers that there is room for to `ready`.
+    fn start_allowed(&mut self, ready: &mut Jobs) {
+        while let Some(first) = self.held_back.first_entry()
+            && self.counted.allows(*first.key())
+        {
+            let job = first.remove();
+            let made = self.unstarted.remove(&job.id).unwrap_or_default();
+            self.discount_inputs(&job, made.iter().map(|it| it.1.bytes).sum());
+            made.into_iter().for_each(|(id, amount)| self.counted.insert(id, amount));
+            ready.push(job);
+        }
+    }
+
+    /// Lets a maker's temporaries, of this many bytes, take the place of those that only it still
+    /// uses. So a running chain counts for one link, and every worker can have a chain.
+    fn discount_inputs(&mut self, maker: &Job, mut bytes: u128) {
+        if bytes == 0 {
+            return;
+        }
+        for next in maker.successors().iter().filter(|it| it.pending.load(Ordering::Acquire) == 1) {
+            if let Some(input) = self.counted.get(next.id).filter(|it| it.bytes <= bytes) {
+                bytes -= input.bytes;
+                self.counted.remove(next.id);
+            }
+        }
+    }
 }
 
 impl Budget {
     fn new(limit: Limit) -> Arc<Self> {
-        Arc::new(Self { limit, totals: Mutex::default(), was_freed: Condvar::new() })
+        let (within, sum, beyond, unstarted, held_back) = Default::default();
+        let counted = Counted { limit, within, sum, beyond };
+        let state = Mutex::new(State { counted, last_maker: 0, unstarted, held_back });
+        Arc::new(Self { state, was_freed: Condvar::new() })
     }
 
-    /// Counts a temporary, and the task with this id that made it, unless that is counted already.
-    fn count(self: &Arc<Self>, bytes: usize, maker: Option<u64>) -> Refund {
-        let mut totals = self.totals.lock();
-        let is_first = maker.is_some_and(|id| mem::replace(&mut totals.last_maker, id) != id);
+    /// Counts the temporary that task `id` frees, and its maker, unless that is counted already.
+    fn count(self: &Arc<Self>, id: u64, bytes: usize, maker: Option<u64>) -> Refund {
+        let mut state = self.state.lock();
+        let is_first = maker.is_some_and(|it| mem::replace(&mut state.last_maker, it) != it);
         let amount = Amount { bytes: bytes as u128, tasks: is_first.into() };
-        totals.counted.add(amount);
-        Refund { budget: self.clone(), amount }
+        match maker.and_then(|it| state.unstarted.get_mut(&it)) {
+            Some(made) => made.push((id, amount)),
+            None => state.counted.insert(id, amount),
+        }
+        Refund { budget: self.clone(), id, maker, engine: Weak::new() }
     }
 
     fn is_exceeded(&self) -> bool {
-        let totals = self.totals.lock();
-        !self.limit.allows(totals.counted, totals.freed)
+        !self.state.lock().counted.beyond.is_empty()
     }
 
-    /// Holds back a task that is being submitted, if the limit is exceeded, and tells whether it is.
-    fn hold_back(&self, job: &Job) -> bool {
-        let mut totals = self.totals.lock();
-        let counted = totals.counted;
-        let waits = !self.limit.allows(counted, totals.freed) && job.block();
-        totals.held_back.extend(waits.then(|| (job.clone(), counted)));
-        waits
+    /// Adds a maker whose predecessors have released it to `ready`, now or once there is room.
+    pub(super) fn start_or_hold_back(&self, job: Job, ready: &mut Jobs) {
+        let mut state = self.state.lock();
+        state.held_back.insert(job.id, job);
+        state.start_allowed(ready);
     }
 
     /// Blocks until what has been counted so far is within the limit.
     pub fn wait(&self) {
-        let mut totals = self.totals.lock();
-        let counted = totals.counted;
-        self.was_freed.wait_while(&mut totals, |totals| !self.limit.allows(counted, totals.freed));
+        let mut state = self.state.lock();
+        if let Some((&last, _)) = state.counted.beyond.last_key_value() {
+            self.was_freed.wait_while(&mut state, |state| !state.counted.allows(last));
+        }
     }
 }
 
 /// The body of the task that frees a temporary.
 struct Refund {
     budget: Arc<Budget>,
-    amount: Amount,
+    /// Its task's.
+    id: u64,
+    maker: Option<u64>,
+    /// Whose tasks the temporary may hold back, if any.
+    engine: Weak<Engine>,
 }
 
 impl Body for Refund {
     fn freed(&self, ready: &mut Jobs) {
-        let Budget { limit, totals, was_freed } = &*self.budget;
-        let mut totals = totals.lock();
-        totals.freed.add(self.amount);
-        let freed = totals.freed;
-        while let Some((job, _)) = totals.held_back.pop_front_if(|it| limit.allows(it.1, freed)) {
-            job.unblock(ready);
+        let mut state = self.budget.state.lock();
+        match self.maker.and_then(|it| state.unstarted.get_mut(&it)) {
+            Some(made) => made.retain(|it| it.0 != self.id),
+            None => state.counted.remove(self.id),
         }
-        was_freed.notify_all();
+        state.start_allowed(ready);
+        self.budget.was_freed.notify_all();
     }
 
-    fn held_back(&self) -> Vec<Job> {
-        self.budget.totals.lock().held_back.iter().map(|it| it.0.clone()).collect()
+    fn stop_holding_back(&self) {
+        if let Some(engine) = self.engine.upgrade() {
+            let mut ready = Jobs::new();
+            self.freed(&mut ready);
+            engine.advance(&mut ready);
+        }
     }
 }
 
-/// The id of the task that first gave a piece memory, and the budget that held that task back.
+/// The id of the task that first gave a piece memory, and that task's budget.
 pub(super) type Maker = (u64, Arc<Budget>);
 
 pub(crate) struct Temporaries {
+    limit: Limit,
     /// For what tasks make, by their codelet's name, so that one's backlog does not hold up another.
     by_codelet: HashMap<u64, Arc<Budget>>,
     /// For each codelet's first task, since a program may give every task a codelet of its own.
@@ -152,7 +247,7 @@ impl Temporaries {
         let bytes = bytes.unwrap_or_else(|| quarters.fold(DEFAULT_BYTES, usize::min));
         let limit = Limit { bytes, tasks, most_bytes: host_bytes / 4 };
         let (first_tasks, given) = (Budget::new(limit), Budget::new(limit));
-        Self { by_codelet: HashMap::new(), first_tasks, given, is_full: false }
+        Self { limit, by_codelet: HashMap::new(), first_tasks, given, is_full: false }
     }
 
     fn budget_for(&mut self, codelet: &str) -> Arc<Budget> {
@@ -164,12 +259,12 @@ impl Temporaries {
             all.retain(|_, budget| Arc::strong_count(budget) > 1);
             all.reserve(all.len() + 64);
         }
-        all.insert(key, Budget::new(self.first_tasks.limit));
+        all.insert(key, Budget::new(self.limit));
         self.first_tasks.clone()
     }
 
-    fn count_given(&mut self, bytes: usize, id: Option<u64>) -> Refund {
-        let refund = self.given.count(bytes, id);
+    fn count_given(&mut self, id: u64, bytes: usize, maker: Option<u64>) -> Refund {
+        let refund = self.given.count(id, bytes, maker);
         self.is_full = self.given.is_exceeded();
         refund
     }
@@ -181,8 +276,8 @@ impl Temporaries {
 }
 
 impl Program {
-    /// Notes the pieces that a new task gives memory to, and holds it back if too many earlier ones
-    /// have yet to be freed. Tells whether it is held back.
+    /// Notes the pieces that a new task gives memory to, and has it start only while not too many
+    /// earlier ones have yet to be freed. Tells whether it is such a maker.
     #[inline(never)]
     pub(super) fn limit_maker(&mut self, job: &Job, slots: impl Iterator<Item = usize>) -> bool {
         let Some(profile) = job.body.profile() else { return false };
@@ -195,31 +290,45 @@ impl Program {
                 self.entries[slot].maker = Some((job.id, budget.clone()));
             }
         }
-        budget.is_some_and(|budget| budget.hold_back(job))
+        let Some(budget) = budget else { return false };
+        budget.state.lock().unstarted.insert(job.id, SmallVec::new());
+        job.set_budget(budget);
+        true
     }
 
     /// Counts a task's large parameters until it has run.
     #[inline(never)]
     pub(super) fn count_parameters(&mut self, job: &Job, bytes: usize, ready: &mut Jobs) {
-        let refund = self.temporaries.count_given(bytes, Some(job.id));
+        let refund = self.temporaries.count_given(self.next_id(), bytes, Some(job.id));
         let release = self.node(Plan::internal(Kind::Release), Accesses::new(), refund);
         let waits = job.precede(&release);
         self.link(release, [].into_iter(), waits, ready);
     }
 
     /// As [`release`](Self::release), for a piece whose last handle has been dropped.
-    pub fn release_temporary(&mut self, piece: &Arc<Piece>, slot: usize, ready: &mut Jobs) {
+    pub fn release_temporary(
+        &mut self,
+        engine: &Arc<Engine>,
+        piece: &Arc<Piece>,
+        slot: usize,
+        ready: &mut Jobs,
+    ) {
         let (bytes, id) = (piece.bytes(), self.next_id());
         let entry = &mut self.entries[slot];
         // Lent memory is not freed, and that of a split whole or a gathered part has moved on.
         let is_own = piece.scope_tag == 0 && matches!(entry.standing, Standing::Whole);
         let refund = match entry.maker.take() {
             _ if bytes < MIN_BYTES || !is_own => None,
-            Some((maker, budget)) => Some(budget.count(bytes, Some(maker))),
+            Some((maker, budget)) => Some(Refund {
+                engine: Arc::downgrade(engine),
+                ..budget.count(id, bytes, Some(maker))
+            }),
             // All the parts of one whole count as one task's.
-            None => {
-                Some(self.temporaries.count_given(bytes, (piece.origin == (0, 0)).then_some(id)))
-            }
+            None => Some(self.temporaries.count_given(
+                id,
+                bytes,
+                (piece.origin == (0, 0)).then_some(id),
+            )),
         };
         match refund {
             Some(refund) => self.release(piece, slot, refund, ready),

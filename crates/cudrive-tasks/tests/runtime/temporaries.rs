@@ -18,7 +18,8 @@ pub fn cases() -> Vec<Case> {
     cases! {
         each: accumulators_behind_a_slow_task_are_bounded, a_pipelines_temporaries_are_bounded;
         host: submission_waits_for_memory_that_it_was_given, one_slow_temporary_holds_up_no_other,
-            every_worker_gets_a_temporary_of_any_size, a_wait_behind_held_back_tasks_is_refused,
+            every_worker_gets_a_temporary_of_any_size, a_wait_behind_held_back_tasks_lets_them_start,
+            independent_chains_run_side_by_side, a_chain_stays_near_its_slowest_reader,
             copies_that_do_not_fit_are_errors, parts_do_not_hold_up_submission;
         child: run_out_of_memory;
     }
@@ -188,6 +189,63 @@ fn every_worker_gets_a_temporary_of_any_size() -> Outcome {
     Ok(runtime.wait()?)
 }
 
+/// Each step ends only once every chain has begun the same one.
+fn independent_chains_run_side_by_side() -> Outcome {
+    const CHAINS: usize = 8;
+    const STEPS: usize = 30;
+    for names in [&["step"][..], &["predict", "correct"]] {
+        let runtime =
+            RuntimeOptions::new().cpu_workers(CHAINS).devices([]).temporary_memory(0).start()?;
+        let meetings = Arc::new([(); STEPS].map(|()| (Counter::default(), Gate::default())));
+        let steps = Vec::from_iter(names.iter().map(|name| {
+            let meetings = meetings.clone();
+            Codelet::<(Read<Words>, Write<Words>, Param<usize>)>::new(*name).cpu(
+                move |(old, mut new, step)| {
+                    let (started, all_run) = &meetings[step];
+                    if started.add() + 1 == CHAINS {
+                        all_run.open();
+                    }
+                    new.fill(old[0] + 1);
+                    all_run.pass()
+                },
+            )
+        }));
+        let chain = |_| {
+            (0..STEPS).try_fold(runtime.zeros(LEN)?, |old, step| {
+                let new = runtime.zeros(LEN)?;
+                runtime.submit(&steps[step % steps.len()], (&old, &new, step)).map(|_| new)
+            })
+        };
+        for last in (0..CHAINS).map(chain).collect::<Result<Vec<_>>>()? {
+            assert_eq!(last.to_vec()?, [STEPS as u32; LEN]);
+        }
+    }
+    Ok(())
+}
+
+fn a_chain_stays_near_its_slowest_reader() -> Outcome {
+    let (runtime, gate, started) = (limited_host()?, Gate::default(), Counter::default());
+    let step = Codelet::<(Read<Words>, Write<Words>, Param<Counter>)>::new("step").cpu(
+        |(_, mut new, started)| {
+            started.add();
+            new.fill(1);
+            Ok(())
+        },
+    );
+    let (total, mut old) = (runtime.zeros(1)?, runtime.zeros(LEN)?);
+    runtime.submit(&gate.holder(), &total)?;
+    for _ in 0..TASKS {
+        let new = runtime.zeros(LEN)?;
+        runtime.submit(&step, (&old, &new, started.clone()))?;
+        runtime.submit(&consume(), (&new, &total))?;
+        old = new;
+    }
+    started.stops_at_the_limit();
+    gate.open();
+    assert_eq!(total.to_vec()?, [TASKS as u32]);
+    Ok(())
+}
+
 fn parts_do_not_hold_up_submission() -> Outcome {
     let (runtime, gate, add) = (limited_host()?, Gate::default(), add());
     let (kept, dropped) = (runtime.zeros(TASKS * LEN)?, runtime.zeros(TASKS * LEN)?);
@@ -205,7 +263,7 @@ fn parts_do_not_hold_up_submission() -> Outcome {
     Ok(runtime.wait()?)
 }
 
-fn a_wait_behind_held_back_tasks_is_refused() -> Outcome {
+fn a_wait_behind_held_back_tasks_lets_them_start() -> Outcome {
     let (runtime, make) = (limited_host()?, make("make", &Counter::default()));
     let (total, last) = (runtime.zeros(1)?, runtime.zeros(LEN)?);
     let submit = || {
@@ -215,12 +273,11 @@ fn a_wait_behind_held_back_tasks_is_refused() -> Outcome {
         }
         runtime.submit(&make, &last)
     };
-    total.read(|_| {
-        thread::scope(|threads| threads.spawn(submit).join()).expect("no panic").map(|_| {
-            fails(last.len(), ErrorKind::InvalidInput, &["could deadlock"]);
-        })
+    let seen = total.read(|_| {
+        thread::scope(|threads| threads.spawn(submit).join()).expect("no panic")?;
+        last.to_vec()
     })??;
-    assert_eq!((last.len()?, total.to_vec()?), (LEN, vec![TASKS as u32]));
+    assert_eq!((seen, total.to_vec()?), (vec![1; LEN], vec![TASKS as u32]));
     Ok(())
 }
 
