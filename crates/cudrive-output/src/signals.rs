@@ -3,15 +3,19 @@
 //! Blocking them would not do, since the system would hand them to another thread. So a handler
 //! notes them meanwhile. A signal that the program itself handles or ignores is left alone.
 
+use std::marker::PhantomData;
+
 /// While any of these lives, such a signal waits. The last one to be dropped sends it again.
 #[derive(Debug)]
-pub struct Deferral(());
+pub struct Deferral(PhantomData<*const ()>);
 
 impl Deferral {
+    /// If a signal is waiting for other threads, this blocks until it has been sent. Deferrals that
+    /// overlap could otherwise put it off for ever.
     pub fn begin() -> Self {
         #[cfg(unix)]
         unix::begin();
-        Self(())
+        Self(PhantomData)
     }
 }
 
@@ -24,8 +28,9 @@ impl Drop for Deferral {
 
 #[cfg(unix)]
 mod unix {
+    use std::cell::Cell;
     use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
-    use std::sync::{Mutex, PoisonError};
+    use std::sync::{Condvar, Mutex, PoisonError};
     use std::{mem, process, ptr};
 
     use libc::{SIG_DFL, c_int, sighandler_t};
@@ -33,10 +38,16 @@ mod unix {
     const SIGNALS: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
 
     static DEFERRALS: Mutex<usize> = Mutex::new(0);
+    static ALL_ENDED: Condvar = Condvar::new();
     /// The process that is deferring, or 0. A child of `fork` inherits the handler, and is not.
     static DEFERRING: AtomicU32 = AtomicU32::new(0);
     /// The signal that is waiting, or 0.
     static WAITING: AtomicI32 = AtomicI32::new(0);
+
+    thread_local! {
+        /// How many of the deferrals are this thread's.
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+    }
 
     extern "C" fn note(signal: c_int) {
         WAITING.store(signal, SeqCst);
@@ -54,7 +65,13 @@ mod unix {
     }
 
     pub fn begin() {
-        let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
+        let must_wait = |_: &mut usize| {
+            is_outermost && WAITING.load(SeqCst) != 0 && DEFERRING.load(SeqCst) == process::id()
+        };
+        let deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut deferrals =
+            ALL_ENDED.wait_while(deferrals, must_wait).unwrap_or_else(PoisonError::into_inner);
         *deferrals += 1;
         if *deferrals == 1 {
             WAITING.store(0, SeqCst);
@@ -65,11 +82,13 @@ mod unix {
 
     pub fn end() {
         let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
+        DEPTH.set(DEPTH.get() - 1);
         *deferrals -= 1;
         if *deferrals == 0 {
             SIGNALS.into_iter().for_each(|signal| swap(signal, handler(), SIG_DFL));
             DEFERRING.store(0, SeqCst);
             send_waiting();
+            ALL_ENDED.notify_all();
         }
     }
 
@@ -98,5 +117,36 @@ mod unix {
             // SAFETY: `to` is the default or `note`, which calls only what a handler may.
             unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+    use std::sync::mpsc;
+    use std::time::Duration;
+    use std::{env, mem, thread};
+
+    use super::Deferral;
+
+    #[test]
+    fn a_later_deferral_does_not_put_off_a_waiting_signal() {
+        if env::var_os("IS_SIGNALLED_CHILD").is_none() {
+            let mut child = Command::new(env::current_exe().unwrap());
+            child.arg("a_later_deferral_does_not").env("IS_SIGNALLED_CHILD", "1");
+            return assert_eq!(child.output().unwrap().status.signal(), Some(libc::SIGTERM));
+        }
+        let (first, (sender, has_begun)) = (Deferral::begin(), mpsc::channel());
+        // SAFETY: it takes only a number.
+        unsafe { libc::raise(libc::SIGTERM) };
+        drop(Deferral::begin());
+        thread::spawn(move || {
+            mem::forget(Deferral::begin());
+            sender.send(())
+        });
+        assert!(has_begun.recv_timeout(Duration::from_millis(50)).is_err());
+        drop(first);
+        thread::sleep(Duration::from_secs(60));
     }
 }
