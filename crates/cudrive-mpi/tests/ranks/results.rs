@@ -36,6 +36,7 @@ fn reductions_and_zeros_hold_on_every_rank() -> Outcome {
             bins[bin] += 1;
             Ok(())
         });
+    let idle = Codelet::<Reduce<Words, Sum>>::new("idle").cpu(|_| Ok(()));
     let bid = Codelet::<(Reduce<Value<f32>, Max>, Param<f32>)>::new("bid").cpu(|(best, offer)| {
         *best = offer;
         Ok(())
@@ -50,6 +51,11 @@ fn reductions_and_zeros_hold_on_every_rank() -> Outcome {
             cluster.task(&bid, (&best, offer)).on_rank(rank).submit()?;
         }
         assert_eq!((bins.to_vec()?, best.get()?.is_nan()), (vec![2, 1, 1], true));
+
+        bins.write(|mut bins| bins.clear())?;
+        cluster.task(&idle, &bins).on_rank(rank).submit()?;
+        cluster.task(&count, (&bins, 1)).on_rank(rank).submit()?;
+        assert_eq!(bins.to_vec()?, [0, 1], "an untouched accumulator adds no length");
 
         cluster.task(&add(), (&cluster.zeros(4)?, 7)).on(DEVICE).on_rank(rank).submit()?.wait()?;
         cluster.task(&first, &zeros).on_rank(rank).submit()?;

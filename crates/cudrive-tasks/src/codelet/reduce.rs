@@ -7,6 +7,7 @@ use std::sync::Arc;
 use cudrive::{Grid, Kernel, Stream, bytemuck};
 
 use super::{DeviceSlot, HostSlot, Kind, MatrixMut, MatrixRef, PerContext};
+use crate::device::{Store, VectorStore};
 use crate::engine::{self, Body, Engine, Places, Profile};
 use crate::{Element, Outcome, Vector};
 
@@ -34,11 +35,11 @@ pub trait Operator<T>: 'static {
     fn combine(earlier: T, later: T) -> T;
 }
 
-/// Adds. Integers wrap.
+/// Adds. Integers wrap on overflow, with no error.
 #[derive(Debug)]
 pub enum Sum {}
 
-/// Multiplies. Integers wrap.
+/// Multiplies. Integers wrap on overflow, with no error.
 #[derive(Debug)]
 pub enum Product {}
 
@@ -100,7 +101,8 @@ fn ptx<T: 'static, O: 'static>() -> Option<String> {
     ];
     let combine = operators.into_iter().find(|it| it.0 == id::<O>())?.1;
     let text = include_str!("fold.ptx").replace("COMBINE", combine).replace("TYPE", name);
-    Some(text.replace("SIZE", &size_of::<T>().to_string()))
+    let size = size_of::<T>();
+    Some(text.replace("SIZE", &size.to_string()).replace("BITS", &(8 * size).to_string()))
 }
 
 /// An operator and its element type, as a value.
@@ -148,19 +150,25 @@ impl Reducer {
     }
 }
 
-/// Its slots are the data, and then the accumulator. A vector keeps its own length, unless that would
-/// lose a contribution.
+/// Its slots are the data, and then the accumulator. A vector grows to the accumulator's last element
+/// that is not the identity, if that lies past its length.
 struct Fold<T, O> {
     profile: Profile,
     ptx: Option<String>,
-    kernels: PerContext<Kernel>,
+    kernels: PerContext<[Kernel; 3]>,
     types: PhantomData<fn() -> (T, O)>,
 }
 
 impl<T: Element, O: Operator<T>> Fold<T, O> {
-    fn contributes(elements: &[T]) -> bool {
-        let identity = O::IDENTITY;
-        elements.iter().any(|it| bytemuck::bytes_of(it) != bytemuck::bytes_of(&identity))
+    fn contributes(element: &T) -> bool {
+        bytemuck::bytes_of(element) != bytemuck::bytes_of(&O::IDENTITY)
+    }
+
+    /// The identity's bits, for the types that devices combine.
+    fn identity_bits() -> u64 {
+        let mut bits = [0; 8];
+        bits[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&O::IDENTITY));
+        u64::from_le_bytes(bits)
     }
 }
 
@@ -184,36 +192,41 @@ impl<T: Element, O: Operator<T>> Body for Fold<T, O> {
             let (mut into, from) =
                 unsafe { (Vector::<T>::on_host_mut(into), Vector::<T>::on_host(from)) };
             let rest = &from[into.len()..];
-            if Self::contributes(rest) {
-                into.extend_from_slice(rest)?;
-            }
+            let count = rest.iter().rposition(Self::contributes).map_or(0, |last| last + 1);
+            into.extend_from_slice(&rest[..count])?;
         }
         Ok(())
     }
 
     unsafe fn on_device(&self, stream: &Stream, slots: &mut [DeviceSlot]) -> Outcome {
         let ptx = self.ptx.as_deref().expect("it was allowed on a device");
-        let kernel =
-            self.kernels.get(stream.context(), |it| Ok(it.load_ptx(ptx)?.kernel("fold")?))?;
+        let [fold, measure, grow] = self.kernels.get(stream.context(), |context| {
+            let module = context.load_ptx(ptx)?;
+            Ok([module.kernel("fold")?, module.kernel("measure")?, module.kernel("grow")?])
+        })?;
         let [into, from] = slots else { unreachable!("it has two slots") };
-        let len_of = |slot: &DeviceSlot| {
-            // SAFETY: the task may at least read each.
-            slot.len.map_or_else(|| unsafe { slot.store() }.receipt(stream)?.wait(), Ok)
-        };
-        let (ours, theirs) = (len_of(into)?, len_of(from)?);
-        // SAFETY: the task writes one and reads the other, and they are different pieces.
-        let (target, source) =
-            unsafe { (into.held_mut(), from.store().bytes().reinterpret::<T>()?) };
-        let count = ours.min(theirs);
-        let args = (target.bytes_mut().reinterpret::<T>()?, source, count as u64);
-        // SAFETY: the kernel touches the first `count` elements of each, which both have.
-        unsafe { stream.launch(kernel, Grid::covering(count, 256), args) }?;
-        let rest = source.slice(count..theirs)?;
-        if ours < theirs && Self::contributes(&stream.download(rest)?) {
-            stream.copy(rest, target.bytes_mut().reinterpret::<T>()?.into_slice(ours..theirs)?)?;
-            target.mark_initialized(theirs);
-            into.len = Some(theirs);
+        // SAFETY: the task reads it, and it is another piece than the one that is written.
+        let store = unsafe { from.store() };
+        let count = from.len.map_or_else(|| store.receipt(stream)?.wait(), Ok)?;
+        let (source, grid) = (store.bytes().reinterpret::<T>()?, Grid::covering(count, 256));
+        if count == 0 {
+            return Ok(());
         }
-        Ok(())
+        if into.len.is_some_and(|len| len >= count) {
+            // SAFETY: the task writes it.
+            let target = unsafe { into.store_mut() }.bytes_mut().reinterpret::<T>()?;
+            // SAFETY: the kernel touches the first `count` elements of each, which both have.
+            return Ok(unsafe { stream.launch(fold, grid, (target, source, count as u64)) }?);
+        }
+        let known = into.len.take();
+        // SAFETY: the task writes it, and only vectors differ in length.
+        let target = unsafe { into.typed_mut::<VectorStore<T>>() };
+        known.map_or(Ok(()), |len| target.set_len(stream, len))?;
+        let (target, mut lens) = (target.resizable(), stream.zeros::<u64>(2)?);
+        let args = (&*target, source, count as u64, &mut lens, Self::identity_bits());
+        // SAFETY: it reads the vector's length and `count` elements of the source, and writes two words.
+        unsafe { stream.launch(measure, grid, args) }?;
+        // SAFETY: it touches at most `count` elements of each, and their capacities are the same.
+        Ok(unsafe { stream.launch(grow, grid, (target, source, count as u64, &lens)) }?)
     }
 }

@@ -135,7 +135,9 @@ modes! {
     /// neighbours with each other first, so there its rounding depends on where the tasks run.
     ///
     /// A vector's accumulator starts at the full capacity. If it holds anything but the identity past
-    /// the vector's length, the vector grows to the accumulator's length.
+    /// the vector's length, the vector grows to the last such element.
+    ///
+    /// An integer [`Sum`](crate::Sum) or [`Product`](crate::Product) wraps on overflow, with no error.
     ///
     /// ```
     /// use cudrive_tasks::{Codelet, Read, Reduce, Runtime, Sum, Value, Vector};

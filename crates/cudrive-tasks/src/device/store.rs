@@ -56,6 +56,14 @@ pub(crate) struct VectorStore<T> {
     len: Option<usize>,
 }
 
+impl<T> VectorStore<T> {
+    /// It, for work that may change its length.
+    pub fn resizable(&mut self) -> &mut DeviceVec<T> {
+        self.len = None;
+        &mut self.vec
+    }
+}
+
 pub(crate) fn new_store<T: Pod + Send + Sync>(
     stream: &Stream,
     shape: Shape,

@@ -45,11 +45,17 @@ fn a_short_vector_grows_to_take_a_contribution(context: &Context) -> Outcome {
         let sum = |divisor, all: &[&[u32]]| reduce::<_, Sum>(&runtime, &short(divisor)?, all);
         assert_eq!(sum(9, &[&[0, 0, 0, 1]])?, [0, 0, 0, 1]);
         assert_eq!(sum(9, &[&[1], &[], &[1, 0, 2], &[1, 1]])?, [3, 1, 2]);
-        assert_eq!(sum(2, &[&[1, 1, 1, 0]])?, [7, 9, 1, 0]);
+        assert_eq!(sum(2, &[&[1, 1, 1, 0]])?, [7, 9, 1]);
+        assert_eq!(sum(9, &[&[0; 4], &[0, 1, 0, 0], &[0; 4]])?, [0, 1]);
         assert_eq!(sum(2, &[&[1, 1, 0, 0], &[1]])?, [8, 9], "nothing lies past its length");
         assert_eq!(sum(1, &[&[1, 1]])?, [6, 7, 7, 8]);
         let most = u32::MAX;
         assert_eq!(reduce::<_, Min>(&runtime, &short(2)?, &[&[7, 7, most, 9]])?, [6, 7, most, 9]);
+        assert_eq!(reduce::<_, Min>(&runtime, &short(2)?, &[&[7, 7, 0, most]])?, [6, 7, 0]);
+        let (wide, none) = (runtime.vector(vec![1.0; 600])?, f64::NEG_INFINITY);
+        wide.write(|mut it| it.truncate(1))?;
+        let offers = Vec::from_iter((0..600).map(|it| if it % 500 == 0 { 2.0 } else { none }));
+        assert_eq!(reduce::<_, Max>(&runtime, &wide, &[&offers])?, offers[..501]);
     }
     Ok(())
 }
