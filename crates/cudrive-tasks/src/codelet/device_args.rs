@@ -173,6 +173,28 @@ pub struct DeviceVectorMut<'a, T> {
     stream: &'a Stream,
     /// What [`view`](Self::view), which cannot zero them in place, shows before that.
     zeroed_copy: OnceLock<Buffer<T>>,
+    /// Set while the `DeviceVec` sees to that zeroing, since only it learns what is done with it.
+    /// It hands that back.
+    end_deferral: Option<fn(&mut Held)>,
+}
+
+impl<T> Drop for DeviceVectorMut<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(end_deferral) = self.end_deferral {
+            end_deferral(self.held);
+        }
+    }
+}
+
+fn vec_in<T: Element>(held: &mut Held) -> &mut DeviceVec<T> {
+    &mut (&mut **held as &mut dyn Any).downcast_mut::<VectorStore<T>>().expect(TYPED).vec
+}
+
+fn end_deferral<T: Element>(held: &mut Held) {
+    let vec = vec_in::<T>(held);
+    let zeroed = if vec.cancel_zeroing() { vec.capacity() } else { 0 };
+    held.mark_initialized(zeroed);
 }
 
 impl<'a, T: Element> DeviceVectorMut<'a, T> {
@@ -181,7 +203,7 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     pub(super) unsafe fn new(slot: &'a mut DeviceSlot, stream: &'a Stream) -> Self {
         // SAFETY: the caller promises that it is alive, and not used otherwise.
         let held = unsafe { slot.held.as_mut() };
-        Self { held, len: &mut slot.len, stream, zeroed_copy: OnceLock::new() }
+        Self { held, len: &mut slot.len, stream, zeroed_copy: OnceLock::new(), end_deferral: None }
     }
 
     fn vec(&self) -> &DeviceVec<T> {
@@ -189,7 +211,16 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     }
 
     fn vec_mut(&mut self) -> &mut DeviceVec<T> {
-        &mut (&mut **self.held as &mut dyn Any).downcast_mut::<VectorStore<T>>().expect(TYPED).vec
+        vec_in(self.held)
+    }
+
+    /// Zeroes those of the first `len` elements that nothing has written.
+    fn initialize(&mut self, len: usize) -> Result<()> {
+        if self.held.initialized() < len && self.end_deferral.take().is_some() {
+            self.vec_mut().finish_zeroing()?;
+            self.held.mark_initialized(self.capacity());
+        }
+        Ok(self.held.initialize(self.stream, len)?)
     }
 
     fn shared(&self) -> DeviceVector<'_, T> {
@@ -204,26 +235,30 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     /// It, for a kernel or an array operation that may change its length. The host no longer knows
     /// the length after this. Going past the capacity fails the task.
     ///
-    /// A kernel that lengthens it with `resize` writes the elements that this adds.
+    /// If it is empty, or only the device knows its length, a kernel that lengthens it with `resize`
+    /// must write the elements that this adds.
     pub fn as_vec_mut(&mut self) -> Result<&mut DeviceVec<T>> {
         if let Some(len) = *self.len {
-            self.held.initialize(self.stream, len)?;
+            self.initialize(len)?;
             self.held.set_len(self.stream, len)?;
         }
         Ok(self.as_vec_to_fill())
     }
 
-    /// As [`as_vec_mut`](Self::as_vec_mut), for work that sets the length and every element in use
-    /// without looking at them: a selection, or a kernel that calls `resize`. It starts with any
-    /// length, which can save a launch, unless it has been [cleared](Self::clear) for a kernel that
-    /// calls `push`.
+    /// As [`as_vec_mut`](Self::as_vec_mut), for work that sets the length without looking at it: a
+    /// selection, or a kernel that calls `resize`. It starts with any length, which can save a launch,
+    /// unless it has been [cleared](Self::clear) for a kernel that calls `push`.
     pub fn as_vec_to_fill(&mut self) -> &mut DeviceVec<T> {
         if *self.len == Some(0) {
             // A stream that refuses this refuses the work that follows too.
             let _ = self.held.set_len(self.stream, 0);
         }
         self.held.note_len(None);
-        *self.len = None;
+        let (stream, start, len) = (self.stream, self.held.initialized(), self.len.take());
+        if start < self.capacity() && self.end_deferral.is_none() {
+            self.vec_mut().defer_zeroing(stream, start, len);
+            self.end_deferral = Some(end_deferral::<T>);
+        }
         self.vec_mut()
     }
 
@@ -257,7 +292,7 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
 
     /// The elements in use, to write. This waits as [`len`](Self::len) does.
     pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
-        self.held.initialize(self.stream, self.len.unwrap_or(0))?;
+        self.initialize(self.len.unwrap_or(0))?;
         let len = self.len()?;
         Ok(self.vec_mut().storage_mut().into_slice(..len)?)
     }
@@ -278,15 +313,15 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     }
 
     /// Sets the length, up to the capacity. Elements that this uncovers are zeros, or hold what
-    /// the vector had there before. If a kernel has decided its length, this may wait for that.
+    /// the vector had there before, which includes what this task has written. If a kernel has decided its length, this may wait for that.
     pub fn set_len(&mut self, len: usize) -> Result<()> {
         if len > self.capacity() {
             return Err(overflow(len, self.capacity()));
         }
-        if self.len.is_none() && self.held.initialized() < len {
+        if self.len.is_none() && self.end_deferral.is_none() && self.held.initialized() < len {
             self.held.mark_initialized(self.len()?);
         }
-        self.held.initialize(self.stream, len)?;
+        self.initialize(len)?;
         *self.len = Some(len);
         Ok(())
     }

@@ -34,6 +34,9 @@ __global__ void push(Vec values, unsigned value) { if (threadIdx.x == 0) values.
 
 __global__ void resize(Vec values, Size len) { values.resize(len); }
 
+// Writes the first elements by index, whatever the length.
+__global__ void set_first(Vec values, Size count, unsigned value) { EACH(i, count) values[i] = value; }
+
 __global__ void reverse(Vec values, unsigned* scratch) {
     EACH(i, values.size()) scratch[i] = values[i];
     __syncthreads();

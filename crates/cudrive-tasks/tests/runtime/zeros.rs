@@ -13,7 +13,8 @@ pub fn cases() -> Vec<Case> {
     cases! {
         each: skipped_elements_of_zeros_are_zeros, skipped_elements_of_tiles_are_zeros,
             no_task_sees_another_buffers_contents, empty_data_can_be_split_after_a_selection,
-            a_failure_passes_through_empty_parts;
+            a_failure_passes_through_empty_parts, a_new_length_keeps_what_a_kernel_wrote,
+            a_short_vector_grows_into_zeros;
     }
 }
 
@@ -28,7 +29,18 @@ fn soil(runtime: &Runtime, len: usize) -> Outcome {
 }
 
 /// Each way for a task to write the first element alone, or none, and what that leaves of four.
-const WAYS: [&[u32]; 6] = [&[9, 0, 0, 0], &[0; 4], &[0; 2], &[9, 0, 0], &[9; 4], &[0; 4]];
+const WAYS: [&[u32]; 10] = [
+    &[9, 0, 0, 0],
+    &[0; 4],
+    &[0; 2],
+    &[9, 0, 0],
+    &[9; 4],
+    &[0; 4],
+    &[0; 3],
+    &[0; 3],
+    &[9, 0, 0],
+    &[9, 0, 0],
+];
 
 fn skip() -> Codelet<(Write<Words>, Param<usize>)> {
     let codelet = Codelet::<(Write<Words>, Param<usize>)>::new("skip").cpu(|(mut out, way)| {
@@ -47,7 +59,21 @@ fn skip() -> Codelet<(Write<Words>, Param<usize>)> {
                 out.set_len(3)?;
             }
             4 => kernels.run(stream, "add_to_vec", (out.as_vec_mut()?, 9_u32))?,
-            _ => assert_eq!(stream.download(out.view()?)?, [0; 4]),
+            5 => assert_eq!(stream.download(out.view()?)?, [0; 4]),
+            6 => {
+                out.clear();
+                out.as_vec_mut()?.set_len(stream, 3)?;
+            }
+            7 => kernels.run(stream, "resize", (out.as_vec_to_fill(), 3_u64))?,
+            8 => {
+                out.clear();
+                stream.fill(out.as_vec_to_fill().storage_mut().into_slice(..1)?, 9)?;
+                out.set_len(3)?;
+            }
+            _ => {
+                kernels.run(stream, "set_first", (out.as_vec_to_fill(), 1_u64, 9_u32))?;
+                out.set_len(3)?;
+            }
         }
         Ok(())
     })
@@ -74,6 +100,45 @@ fn skipped_elements_of_zeros_are_zeros(context: &Context) -> Outcome {
             assert_eq!([a.to_vec()?, b.to_vec()?], [wanted; 2], "in a section, way {way}");
         }
     }
+    Ok(())
+}
+
+fn a_new_length_keeps_what_a_kernel_wrote(context: &Context) -> Outcome {
+    let runtime = runtime(context)?;
+    let write = Codelet::<(ReadWrite<Words>, Param<usize>)>::new("write");
+    let write = with_kernels(write, |stream, kernels, (mut out, way)| {
+        if way & 1 != 0 {
+            out.clear();
+        }
+        let vec = if way & 2 != 0 { out.as_vec_to_fill() } else { out.as_vec_mut()? };
+        match way & 4 {
+            0 => kernels.run(stream, "set_first", (vec, 3_u64, 9_u32))?,
+            _ => stream.fill(vec.storage_mut(), 9)?,
+        }
+        Ok(out.set_len(2).and(out.set_len(3))?)
+    });
+    for (way, is_len_on_device) in (0..8).flat_map(|way| [(way, false), (way, true)]) {
+        let values = runtime.vector(iota(4))?;
+        values.write(|mut it| it.truncate(1))?;
+        if is_len_on_device {
+            runtime.task(&keep(), (&values, 1)).on(DEVICE).submit()?;
+        }
+        runtime.submit(&write, (&values, way))?;
+        assert_eq!(values.to_vec()?, [9; 3], "way {way}");
+    }
+    Ok(())
+}
+
+fn a_short_vector_grows_into_zeros(context: &Context) -> Outcome {
+    let runtime = runtime(context)?;
+    let grow = with_kernels(Codelet::<ReadWrite<Words>>::new("grow"), |stream, kernels, mut it| {
+        kernels.run(stream, "resize", (it.as_vec_mut()?, 3_u64))
+    });
+    soil(&runtime, 4)?;
+    let values = runtime.vector(vec![5, 0, 0, 0])?;
+    values.write(|mut it| it.truncate(1))?;
+    runtime.submit(&grow, &values)?;
+    assert_eq!(values.to_vec()?, [5, 0, 0]);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use super::op::Op;
 use super::plan::{Plan, THREADS};
 use super::source::STRIDED_ROWS;
 use super::{Element, Expr};
-use crate::memory::Region;
+use crate::memory::{Change, Region};
 use crate::{DeviceVec, Grid, Result, Stream};
 
 /// A selection that has not been done yet. It runs in one kernel with its values and its mask.
@@ -48,6 +48,7 @@ impl<T: Element> Selection<'_, T> {
     /// Runs it, in place of a vector's contents. If that has too little room, it
     /// [overflows](DeviceVec#overflow). The host does not wait.
     pub fn eval_into(self, stream: &Stream, kept: &mut DeviceVec<T::Stored>) -> Result<()> {
+        kept.prepare_for(Change::Fill);
         select(&self.0.dag, T::DTYPE, stream, kept.storage().region, kept.header().region)
     }
 

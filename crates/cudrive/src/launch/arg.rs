@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::array::{self, Array};
 use crate::graph::Parameter;
 use crate::image::ImageArg;
-use crate::memory::{Mode, Region, Use};
+use crate::memory::{Change, Mode, Region, Use};
 use crate::order::Access;
 use crate::scalar::Element;
 use crate::{Buffer, DeviceVec, Exported, ScalarType, View, ViewMut};
@@ -212,6 +212,7 @@ impl<T: Pod> Sealed for &DeviceVec<T> {
 
 impl<T: Pod> Sealed for &mut DeviceVec<T> {
     fn raw(&self) -> RawArg<'_> {
+        self.prepare_for(Change::Kernel);
         RawArg::of_carrier(*self, true)
     }
 }

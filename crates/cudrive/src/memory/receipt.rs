@@ -10,7 +10,7 @@ use std::{fmt, ptr};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Allocation, Damage, DeviceVec, Mode, View, ViewMut, status};
+use super::{Allocation, Change, Damage, DeviceVec, Mode, View, ViewMut, status};
 use crate::backend::{Backend, Block, Space};
 use crate::context::get_or_make;
 use crate::order::Point;
@@ -215,6 +215,7 @@ impl<T: Pod> DeviceVec<T> {
         other: &Self,
         range: impl RangeBounds<usize>,
     ) -> Result<()> {
+        self.prepare_for(Change::Fill);
         let skip = match range.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&start) => start.saturating_add(1),
@@ -246,6 +247,7 @@ impl<T: Pod> DeviceVec<T> {
 
     /// Shortens it to at most `len` elements, in stream order. The host does not wait.
     pub fn truncate(&mut self, stream: &Stream, len: usize) -> Result<()> {
+        self.prepare_for(Change::Truncate);
         let [.., truncate] = stream.context().length_kernels()?;
         // SAFETY: the kernel touches only the cell's second word.
         unsafe {

@@ -7,7 +7,8 @@ use std::fmt;
 
 use bytemuck::Pod;
 
-use super::{Buffer, Mode, View, ViewMut};
+use super::spare::Spare;
+use super::{Buffer, Change, Mode, View, ViewMut};
 use crate::backend::{Command, Word};
 use crate::launch::{BufferArg, Carried, Carrier};
 use crate::scalar::Element;
@@ -45,6 +46,7 @@ pub struct DeviceVec<T> {
     cell: Buffer<u64>,
     /// A `cudrive::Vec`.
     handle: [u64; 3],
+    pub(super) spare: Option<Spare>,
 }
 
 impl<T: Pod> DeviceVec<T> {
@@ -75,7 +77,7 @@ impl<T: Pod> DeviceVec<T> {
     fn around(stream: &Stream, storage: Buffer<T>) -> Result<Self> {
         let cell = stream.status_cell(&storage.allocation)?.region;
         let handle = [storage.view().region.address(), cell.address(), storage.len() as u64];
-        Ok(Self { cell: Buffer::sharing(cell.allocation, 2), storage, handle })
+        Ok(Self { cell: Buffer::sharing(cell.allocation, 2), storage, handle, spare: None })
     }
 
     /// How many elements it has room for.
@@ -107,6 +109,7 @@ impl<T: Pod> DeviceVec<T> {
 
     /// Sets the length, in stream order. Elements that this uncovers hold whatever was there.
     pub fn set_len(&mut self, stream: &Stream, len: usize) -> Result<()> {
+        self.prepare_for(Change::SetLen(len));
         write_len(stream, self.cell.view(), len, self.capacity())
     }
 
@@ -128,6 +131,7 @@ impl<T: Pod> DeviceVec<T> {
 
     /// All its room, whatever the length, to write.
     pub fn storage_mut(&mut self) -> ViewMut<'_, T> {
+        self.prepare_for(Change::Storage);
         self.storage.view_mut()
     }
 

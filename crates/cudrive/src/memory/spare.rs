@@ -1,0 +1,98 @@
+//! Putting off the zeroing of a vector's spare room, for the task runtime.
+//!
+//! That room may hold another buffer's contents. Pushing and selecting write all that they uncover, so
+//! they need no zeros. Any other first write has the room zeroed ahead of it. Zeros never follow work
+//! that may have written where they would go.
+
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use bytemuck::Pod;
+
+use super::{DeviceVec, ViewMut};
+use crate::{Result, Stream};
+
+/// Nothing has been written, and the vector has the length that the host last gave it.
+const UNTOUCHED: u8 = 0;
+/// As that, and the length is 0, so a kernel is taken to push.
+const EMPTY: u8 = 1;
+/// Nothing past the length has been written.
+const FILLED: u8 = 2;
+/// A kernel has had it empty. If that is still so, the kernel may have written by index instead.
+const PUSHED: u8 = 3;
+/// Any element may have been written.
+const WRITTEN: u8 = 4;
+const ZEROED: u8 = 5;
+
+/// A vector's elements from `start` on, which had never been written when this was made.
+pub(super) struct Spare {
+    stream: Stream,
+    start: usize,
+    /// A launch has only a shared borrow of its arguments.
+    state: AtomicU8,
+}
+
+/// A use of a vector that bears on its spare room.
+#[derive(Clone, Copy)]
+pub(crate) enum Change {
+    /// Writes the elements that it leaves in use, and no others.
+    Fill,
+    Kernel,
+    Storage,
+    SetLen(usize),
+    Truncate,
+}
+
+impl<T: Pod> DeviceVec<T> {
+    /// Has the elements from `start` on zeroed on `stream` if work could otherwise expose them. `len`
+    /// is the length that it counts as having, if the host knows that.
+    #[doc(hidden)]
+    pub fn defer_zeroing(&mut self, stream: &Stream, start: usize, len: Option<usize>) {
+        let state = len.map_or(FILLED, |len| if len == 0 { EMPTY } else { UNTOUCHED });
+        self.spare = Some(Spare { stream: stream.clone(), start, state: state.into() });
+    }
+
+    /// Ends [that](Self::defer_zeroing), and tells whether they have been zeroed.
+    #[doc(hidden)]
+    pub fn cancel_zeroing(&mut self) -> bool {
+        self.spare.take().is_some_and(|spare| spare.state.into_inner() == ZEROED)
+    }
+
+    /// Ends [that](Self::defer_zeroing), and zeroes those that nothing has written. This may wait for
+    /// the length.
+    #[doc(hidden)]
+    pub fn finish_zeroing(&mut self) -> Result<()> {
+        let Some(Spare { stream, start, state }) = self.spare.take() else { return Ok(()) };
+        let written = match state.into_inner() {
+            UNTOUCHED | EMPTY => 0,
+            FILLED => self.read_len(&stream)?,
+            PUSHED => match self.read_len(&stream)? {
+                0 => return Ok(()),
+                len => len,
+            },
+            _ => return Ok(()),
+        };
+        self.zero_from(&stream, start.max(written))
+    }
+
+    /// Called ahead of a change, by whoever has borrowed the vector mutably.
+    #[inline]
+    pub(crate) fn prepare_for(&self, change: Change) {
+        let Some(Spare { stream, start, state }) = &self.spare else { return };
+        let next = match (state.load(Relaxed), change) {
+            (done @ (WRITTEN | ZEROED), _) => done,
+            (UNTOUCHED | EMPTY | FILLED, Change::Fill) => FILLED,
+            (EMPTY | PUSHED, Change::Kernel) | (PUSHED, Change::Fill) => PUSHED,
+            (FILLED | PUSHED, _) => WRITTEN,
+            (_, Change::SetLen(0)) => EMPTY,
+            (_, Change::SetLen(len)) if len <= *start => UNTOUCHED,
+            (same, Change::Truncate) => same,
+            // A stream that refuses this refuses the work that follows too.
+            _ => self.zero_from(stream, *start).map_or(WRITTEN, |()| ZEROED),
+        };
+        state.store(next, Relaxed);
+    }
+
+    fn zero_from(&self, stream: &Stream, start: usize) -> Result<()> {
+        stream.fill(ViewMut::new(self.storage().slice(start..)?), T::zeroed())
+    }
+}
