@@ -58,7 +58,7 @@ impl Runtime {
     /// gathers and waits are refused meanwhile.
     ///
     /// A replay gives what submitting the tasks again would: their host code runs each time, and each
-    /// has its own outcome. Tasks in a row that can only go to a device run there one after another, as
+    /// has its own outcome. Tasks in a row that can only go to a device are issued on one stream, as
     /// a [batch](cudrive::Stream::batch), so on a GPU the work that comes again costs what a graph does.
     /// Pin a codelet that has both implementations to include it. A cluster makes no graphs.
     ///
@@ -134,7 +134,7 @@ impl Runtime {
 
 /// Adds all the tasks before any of them starts.
 fn enter_series(engine: &Arc<Engine>, tasks: &[Entry], members: &[Arc<Member>]) -> Result<()> {
-    // They run in a row, which is one of the orders that those which commute allow.
+    // Submission's is one of the orders that those which commute allow, and the same each time.
     let in_order = |mode| if mode == Mode::Commute { Mode::ReadWrite } else { mode };
     engine.edit_and_pace(|program, ready| {
         tasks.iter().zip(members).try_for_each(|(task, member)| {
@@ -156,7 +156,7 @@ impl Section {
                 let shared = Arc::new(Series);
                 let member = |(index, task): (usize, &Entry)| {
                     let (body, series) = (task.body.clone(), shared.clone());
-                    Arc::new(Member { body, series, is_first: index == 0 })
+                    Arc::new(Member { body, series, index })
                 };
                 series.push((start, run.iter().enumerate().map(member).collect()));
             }

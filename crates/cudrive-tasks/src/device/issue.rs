@@ -260,7 +260,7 @@ impl Driver<'_> {
         };
         // Timing a task would cut its batch in two, so one in a series is timed only if it must be.
         let may_be_trial =
-            || job.body.member().is_some_and(|it| it.is_first) && job.plan.allowed.is_several();
+            || job.body.member().is_some_and(|it| it.index == 0) && job.plan.allowed.is_several();
         let is_sampled = is_sampled && (batching.is_none() || estimate.is_none() || may_be_trial());
         let mut timing = None;
         if is_sampled || (job.is_traced && job.plan.kind != Kind::Fetch) {

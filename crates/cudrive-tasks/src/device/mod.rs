@@ -187,8 +187,7 @@ impl Driver<'_> {
             std::mem::take(&mut self.downloads).into_iter().for_each(|it| self.start_download(it));
             is_busy = self.revisit_staged();
         }
-        let is_reserving = self.staged.back().is_some_and(|staged| !staged.is_reserved());
-        if is_reserving || self.staged.len() >= MAX_STAGED {
+        if !self.can_stage() {
             return is_busy;
         }
         let top = self.queue.peek().map(|top| top.0.plan.priority);
@@ -230,6 +229,12 @@ impl Driver<'_> {
             return true;
         }
         is_busy
+    }
+
+    /// One task reserves its memory at a time: two could each pin what the other must evict.
+    #[inline]
+    fn can_stage(&self) -> bool {
+        self.staged.back().is_none_or(Staged::is_reserved) && self.staged.len() < MAX_STAGED
     }
 
     /// The nanoseconds of work that it has begun.

@@ -31,8 +31,6 @@ pub(crate) struct Program {
     pub steps: u64,
     pieces: u64,
     checks: u64,
-    /// The latest task of a series.
-    last_member: u64,
     /// Present while a trace is taken.
     pub graph: Option<Graph>,
     /// The data that has a partial, by id. Every rank keeps it until that is closed.
@@ -77,7 +75,6 @@ impl Program {
             steps: 0,
             pieces: 0,
             checks: 0,
-            last_member: 0,
             graph: None,
             reduced: BTreeMap::new(),
             litter: Vec::new(),
@@ -142,22 +139,14 @@ impl Program {
             }
             accesses.push(Access { piece: data.piece().clone(), mode });
         }
-        let is_first = body.member().map(|member| member.is_first);
         let job = self.node(plan, accesses, body);
-        let mut waits = is_first.is_some_and(|is_first| self.follow_last_member(&job, is_first));
-        waits |= may_allocate && self.limit_maker(&job, uses.iter().map(|it| it.0.slot()));
+        let waits = may_allocate && self.limit_maker(&job, uses.iter().map(|it| it.0.slot()));
         let job =
             self.link(job, uses.iter().map(|&(data, mode)| (data.slot(), mode)), waits, ready);
         if size_of::<B>() >= MIN_BYTES {
             self.count_parameters(&job, size_of::<B>(), ready);
         }
         job
-    }
-
-    /// Tells whether it waits. A series is added under one lock, so the last member is of this one.
-    fn follow_last_member(&mut self, job: &Job, is_first: bool) -> bool {
-        let last = mem::replace(&mut self.last_member, job.id);
-        !is_first && self.task(last).is_some_and(|last| last.precede(job))
     }
 
     /// Adds a task that frees a piece's memory.

@@ -1,7 +1,7 @@
 //! Device tasks of a section that are issued back to back, so that their work can become a graph.
 //!
-//! Each is a task like any other, with its own outcome. It only follows the one before it, whether or
-//! not they share data, so that the device sees them in the same order each time.
+//! Each is a task like any other, with its own outcome. A device that has issued one takes
+//! the next at once if that is ready, and so usually sees them in the same order each time.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub(crate) struct Series;
 pub(crate) struct Member {
     pub body: Arc<dyn Body>,
     pub series: Arc<Series>,
-    pub is_first: bool,
+    pub index: usize,
 }
 
 impl Body for Arc<Member> {

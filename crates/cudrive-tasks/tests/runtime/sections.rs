@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudrive::Context;
 use cudrive_tasks::ErrorKind::{InvalidInput, Panicked, TaskFailed};
-use cudrive_tasks::{Codelet, Param, ReadWrite, Runtime, Scratch, Section};
+use cudrive_tasks::{Codelet, Param, Read, ReadWrite, Runtime, Scratch, Section};
 use cudrive_testkit::{Case, Outcome, cases};
 
 use crate::fixtures::*;
@@ -13,6 +13,7 @@ use crate::fixtures::*;
 pub fn cases() -> Vec<Case> {
     cases! {
         each: host_code_runs_at_each_replay, each_task_has_its_own_outcome, graphs_and_temporaries_fit_the_cap,
+            overlapping_replays_share_little_memory, a_blocked_task_holds_up_no_other,
             cpu_tasks_run_between_graphs, a_graph_follows_new_buffers_and_lengths,
             tasks_that_wait_run_one_by_one, a_failing_member_is_named, a_graph_that_only_shortens_follows_new_buffers,
             swapped_vectors_are_swapped_at_each_replay, a_sections_copies_can_be_dropped;
@@ -255,5 +256,39 @@ fn repeated_work_becomes_graphs(context: &Context) -> Outcome {
     assert_eq!(runtime.stats().devices[0].replayed_steps - before.replayed_steps, 2100);
     assert!(before.held > 7 * 8, "the graphs count too");
     assert_eq!(all[3].to_vec()?, [700, 701]);
+    Ok(())
+}
+
+fn overlapping_replays_share_little_memory(context: &Context) -> Outcome {
+    let touch =
+        Codelet::<(Read<Words>, Read<Words>, ReadWrite<Words>)>::new("touch").device(|_, _| Ok(()));
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let runtime = options(context).device_memory(400 * random.usize(3..5)).start()?;
+        let mut all: Vec<_> =
+            (0..random.usize(4..8)).map(|_| runtime.vector(iota(100)).unwrap()).collect();
+        let section = runtime.record(|| {
+            (0..random.usize(3..7)).try_for_each(|_| {
+                random.shuffle(&mut all);
+                runtime.submit(&touch, (&all[0], &all[1], &all[2])).map(drop)
+            })
+        })?;
+        (0..20).try_for_each(|_| runtime.replay(&section))?;
+        runtime.wait()?;
+        assert_eq!(all[0].to_vec()?, iota(100));
+    }
+    Ok(())
+}
+
+fn a_blocked_task_holds_up_no_other(context: &Context) -> Outcome {
+    let (runtime, add) = (runtime(context)?, add());
+    let [held, free] = [(); 2].map(|()| runtime.vector(iota(2)).unwrap());
+    let submit = |values| runtime.task(&add, (values, 1)).on(DEVICE).submit().map(drop);
+    let section = runtime.record(|| [&held, &free].into_iter().try_for_each(submit))?;
+    let seen = held.read(|_| {
+        std::thread::scope(|scope| scope.spawn(|| runtime.replay(&section)).join().unwrap())?;
+        free.to_vec()
+    })??;
+    assert_eq!((seen, held.to_vec()?), (vec![1, 2], vec![1, 2]));
     Ok(())
 }

@@ -17,6 +17,8 @@ pub(super) struct Draw {
     word: Option<Buffer<u64>>,
     /// For a draw outside any recording, the next scope when its generator was made, and now.
     unrecorded: Option<(Scope, Scope)>,
+    /// The outermost scope of the recording that writes `word`, if one does.
+    recorded_in: Option<Scope>,
 }
 
 impl Carrier for Draw {
@@ -38,6 +40,16 @@ impl Draw {
             let message = "these random numbers were drawn on another thread than the recording's";
             return Err(Error::new(ErrorKind::InvalidInput, message)
                 .note("each replay would repeat them: draw them within the closure that records"));
+        }
+        if let Some(scope) = self.recorded_in
+            && !stream.is_recording()
+            && graph::recordings_here()
+                .any(|it| it.recorder().is_some_and(|it| it.scopes().is_ok_and(|it| it.0 == scope)))
+        {
+            let message = "these random numbers are drawn by each replay, and so do not exist yet";
+            return Err(Error::new(ErrorKind::InvalidInput, message).note(
+                "evaluate them on the stream that records, or draw them before the recording",
+            ));
         }
         match &self.word {
             Some(word) if !word.view().region.is_reachable_from(stream.context()) => {
@@ -98,6 +110,12 @@ impl Counter {
         {
             *count = self.move_to(stream.context(), draws)?;
         }
+        if matches!(count, Count::Device(_, own) if !own.context().is_same_as(stream.context())) {
+            let message = "a `Random` can be recorded in only one context";
+            return Err(Error::new(ErrorKind::InvalidInput, message).note(
+                "its count of draws is in that one's memory: make a generator for each context",
+            ));
+        }
         Ok(Some(stream))
     }
 
@@ -124,7 +142,7 @@ impl Counter {
         match &mut *count {
             Count::Host(draws) => {
                 *draws += 1;
-                Ok(Draw { handle: [0, *draws - 1], word: None, unrecorded })
+                Ok(Draw { handle: [0, *draws - 1], word: None, unrecorded, recorded_in: None })
             }
             Count::Device(words, own) => {
                 let stream = recording.as_ref().unwrap_or(own);
@@ -135,7 +153,10 @@ impl Counter {
                 unsafe {
                     stream.launch(kernel, Grid::new(1, 1), (words.slice_mut(..1)?, &mut word))
                 }?;
-                Ok(Draw { handle: [word.view().region.address(), 0], word: Some(word), unrecorded })
+                let recorded_in =
+                    stream.recorder().map(|it| it.scopes()).transpose()?.map(|it| it.0);
+                let handle = [word.view().region.address(), 0];
+                Ok(Draw { handle, word: Some(word), unrecorded, recorded_in })
             }
             Count::Failed(error) => Err(error.clone()),
         }

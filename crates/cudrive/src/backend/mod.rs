@@ -112,7 +112,7 @@ pub(crate) struct Flag {
 
 /// A launch within an [`Executable`].
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Node(usize);
+pub(crate) struct Node(pub usize);
 
 /// Puts a graph's work, or a part of it, on a capture. It may be called more than once.
 pub(crate) type Recipe<'a> = dyn FnMut(&mut dyn Capture) -> Result<()> + 'a;

@@ -4,6 +4,7 @@
 //! been recorded. It is refused if that order could be seen.
 
 use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering;
 
 use super::Recorder;
 use crate::memory::{Allocation, Origin};
@@ -100,6 +101,7 @@ pub(crate) fn note_drop(allocation: &Allocation) {
     if fork::in_child() {
         return;
     }
+    allocation.status.is_abandoned.store(true, Ordering::Relaxed);
     if let Origin::Part(part) = &allocation.origin {
         part.give_back();
     }

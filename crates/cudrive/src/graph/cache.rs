@@ -77,7 +77,8 @@ impl Stream {
             return work();
         }
         cache.0.start_run(&context.0.backend);
-        if !queue.start_run(&mut cache.0) {
+        let owner = context.clone();
+        if !queue.start_run(&mut cache.0, move || owner.0.allocator.free_unused()) {
             return work();
         }
         let mut issued = Ok(());

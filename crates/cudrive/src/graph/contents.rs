@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::parameter::{Value, Values};
 use crate::memory::{Allocation, Arena, HeldRegion, Mode, Origin, Region, Use};
@@ -14,8 +15,8 @@ pub(super) struct Contents {
     pub values: Values,
     /// Its status gathers those that a replay raises, if any can.
     pub witness: Option<Arc<Allocation>>,
-    /// The ids of the streams that it and the graphs within it were recorded on.
-    pub streams: HashSet<u64>,
+    /// The id of the stream that it was recorded on.
+    pub stream: u64,
     /// The index in `held` of each allocation, by the address of its `Arc`.
     places: HashMap<usize, usize>,
     /// The address of the `Arc` of each of `kernels`.
@@ -25,18 +26,27 @@ pub(super) struct Contents {
 /// The span of one allocation that a graph uses.
 pub(super) struct Held {
     region: HeldRegion,
-    /// It overwrites if the graph's first use is sure to overwrite the whole allocation, or if the graph
-    /// made the allocation, whose status nobody else might be able to clear.
+    /// It overwrites if the graph's first use is sure to overwrite the whole allocation, or to write one
+    /// that the graph made.
     pub mode: Mode,
+    /// The graph made it, and writes it first, though perhaps only in a loop or a branch. Once its
+    /// buffer has been dropped, each replay must clear its status, since nobody else can.
+    is_scratch: bool,
 }
 
 impl Held {
     pub fn as_use(&self) -> Use<'_> {
-        self.region.as_region().using(self.mode)
+        let is_abandoned = || self.allocation().status.is_abandoned.load(Ordering::Relaxed);
+        let mode = if self.is_scratch && is_abandoned() { Mode::Overwrite } else { self.mode };
+        self.region.as_region().using(mode)
     }
 
     pub fn allocation(&self) -> &Arc<Allocation> {
         self.region.as_region().allocation
+    }
+
+    fn key(&self) -> usize {
+        Arc::as_ptr(self.allocation()).addr()
     }
 }
 
@@ -45,22 +55,31 @@ impl Contents {
     pub fn hold(&mut self, it: &Use<'_>, is_sure: bool) {
         let (held, allocation) = (&mut self.held, it.region.allocation);
         let place = *self.places.entry(Arc::as_ptr(allocation).addr()).or_insert(held.len());
-        let is_sure = is_sure && it.overwrites_allocation();
-        let mode = if it.mode == Mode::Read || is_sure { it.mode } else { Mode::Update };
-        match held.get_mut(place) {
-            None => held.push(Held { region: it.region.hold(), mode }),
-            Some(held) => {
-                held.region.widen(it.region);
-                if held.mode == Mode::Read && mode != Mode::Read {
-                    held.mode = Mode::Update;
-                }
+        if let Some(held) = held.get_mut(place) {
+            held.region.widen(it.region);
+            if held.mode == Mode::Read && it.mode != Mode::Read {
+                held.mode = Mode::Update;
             }
+            return;
         }
-        let is_own = allocation.status.recording.is_some_and(|id| self.streams.contains(&id));
-        if mode != Mode::Read && is_own {
-            let region = Region::new(allocation, allocation.bytes).hold();
-            held[place] = Held { region, mode: Mode::Overwrite };
-        }
+        let is_scratch = it.mode != Mode::Read && allocation.status.recording == Some(self.stream);
+        let region = if is_scratch { Region::new(allocation, allocation.bytes) } else { it.region };
+        let mode = match it.mode {
+            Mode::Read => Mode::Read,
+            _ if is_sure && (is_scratch || it.overwrites_allocation()) => Mode::Overwrite,
+            _ => Mode::Update,
+        };
+        held.push(Held { region: region.hold(), mode, is_scratch });
+    }
+
+    /// Names the scratch allocations of a graph that is about to be included, if they are new here.
+    pub fn new_scratch_of(&self, other: &Self) -> Vec<usize> {
+        let scratch = other.held.iter().filter(|held| held.is_scratch).map(Held::key);
+        scratch.filter(|key| !self.places.contains_key(key)).collect()
+    }
+
+    pub fn mark_as_scratch(&mut self, keys: &[usize]) {
+        keys.iter().for_each(|key| self.held[self.places[key]].is_scratch = true);
     }
 
     pub fn hold_kernel(&mut self, kernel: &Kernel) {
@@ -85,16 +104,17 @@ impl Contents {
     /// Holds the blocks of dropped temporaries in place of each one, so that a replay's cost does not
     /// grow with their number. One with a status cell stays, since each replay must clear that.
     pub fn merge_temporaries(&mut self, arena: &Arc<Arena>) {
-        self.places.clear();
-        for held in std::mem::take(&mut self.held) {
-            match &held.allocation().origin {
-                Origin::Part(part)
-                    if arena.has_recycled(part) && !held.allocation().status.has_cell() =>
-                {
-                    self.hold(&part.block().using(Mode::Update), true)
-                }
-                _ => self.hold(&held.as_use(), true),
+        let mut blocks = Vec::new();
+        self.held.retain(|held| match &held.allocation().origin {
+            Origin::Part(part)
+                if arena.has_recycled(part) && !held.allocation().status.has_cell() =>
+            {
+                blocks.push(part.block().hold());
+                false
             }
-        }
+            _ => true,
+        });
+        self.places = self.held.iter().map(Held::key).zip(0..).collect();
+        blocks.iter().for_each(|block| self.hold(&block.as_region().using(Mode::Update), true));
     }
 }

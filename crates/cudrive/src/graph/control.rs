@@ -143,11 +143,13 @@ impl Stream {
         self.recorded(|stream, recorder| {
             let flag = condition.flag().enter(stream, recorder)?;
             let mut record = |value| recorder.body(stream, || arm(stream, value));
-            let (then, otherwise) = (record(true)?, record(false)?);
-            // What outlives the second arm may lie where the first had a temporary.
-            let copies = |which: usize| otherwise.preserved.iter().map(move |it| it[which].clone());
-            let then = copies(0).chain(then.steps).chain(copies(1)).collect();
-            recorder.push(&[], Some(Step::If(flag, [then, otherwise.steps])))
+            let (mut then, mut otherwise) = (record(true)?, record(false)?);
+            // What outlives the second arm may lie where the first has a temporary.
+            for survivor in &mut otherwise.survivors {
+                (survivor.position, survivor.is_overwritten) = (then.steps.len(), false);
+            }
+            recorder.close(stream, &mut then, &otherwise.survivors)?;
+            recorder.push(&[], Some(Step::If(flag, [then.steps, otherwise.steps])))
         })
     }
 

@@ -40,7 +40,7 @@ struct Recording {
 
 /// Names a recording's outermost steps, or those of a loop or a branch. A later one is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Scope(u64);
+pub(crate) struct Scope(pub u64);
 
 static NEXT_SCOPE: AtomicU64 = AtomicU64::new(0);
 
@@ -63,8 +63,7 @@ pub(super) struct Body {
     /// What must run ahead of its steps.
     prologue: Vec<Step>,
     pub steps: Vec<Step>,
-    /// For each of its survivors, the copy that saves its contents and the one that puts them back.
-    pub preserved: Vec<[Step; 2]>,
+    pub survivors: Vec<Survivor>,
     /// The allocations that it writes, by their device address.
     written: HashSet<u64>,
     /// Whether it was given any work, and whether its thread ran some on another stream.
@@ -115,7 +114,7 @@ fn copy(from: Region<'_>, to: Region<'_>) -> Step {
 
 impl Recorder {
     pub fn start(&self, stream: u64) {
-        self.recording.lock().insert(Recording::default()).contents.streams.insert(stream);
+        self.recording.lock().insert(Recording::default()).contents.stream = stream;
     }
 
     fn lock(&self) -> Result<MappedMutexGuard<'_, Recording>> {
@@ -204,10 +203,11 @@ impl Recorder {
         for (&id, Value { bytes, mirrors }) in &contents.values {
             recording.contents.value(id, bytes)?.mirrors.extend(mirrors.iter().cloned());
         }
-        recording.contents.streams.extend(&contents.streams);
+        let scratch = recording.contents.new_scratch_of(contents);
         drop(recording);
         let uses: Vec<_> = contents.held.iter().map(|held| held.as_use()).collect();
-        self.add(&uses, &contents.kernels, steps.iter().cloned())
+        self.add(&uses, &contents.kernels, steps.iter().cloned())?;
+        self.lock().map(|mut recording| recording.contents.mark_as_scratch(&scratch))
     }
 
     /// Has each replay start by writing a parameter's value to `mirror`.
@@ -249,9 +249,14 @@ impl Recorder {
     }
 
     /// Makes a body's steps whole: its prologue, and the copies that keep its survivors' contents.
-    fn close(&self, stream: &Stream, body: &mut Body, survivors: &[Survivor]) -> Result<()> {
+    pub(super) fn close(
+        &self,
+        stream: &Stream,
+        body: &mut Body,
+        survivors: &[Survivor],
+    ) -> Result<()> {
         let (mut steps, mut position) = (mem::take(&mut body.steps).into_iter(), 0);
-        for survivor in survivors {
+        for survivor in survivors.iter().filter(|it| !it.is_overwritten) {
             let place = survivor.place.as_region();
             let store = self.side_stream(stream.context())?.alloc::<u8>(place.bytes())?.exempt();
             let store = store.view().region;
@@ -262,7 +267,6 @@ impl Recorder {
             body.prologue.push(copy(place, store));
             body.steps.extend(steps.by_ref().take(survivor.position.saturating_sub(position)));
             body.steps.push(copy(store, place));
-            body.preserved.push([copy(place, store), copy(store, place)]);
             position = position.max(survivor.position);
         }
         body.steps.extend(steps);
@@ -289,7 +293,7 @@ impl Recorder {
         let outer = mem::take(&mut recording.body);
         recording.outer.push(outer);
         recording.thread = Some(thread::current().id());
-        self.arena.enter_body();
+        self.arena.enter_body(recording.body.scope.0);
         drop(recording);
         let mut left = Default::default();
         let inside = Inside(self, &mut left);
@@ -302,7 +306,7 @@ impl Recorder {
         drop(inside);
         let (mut body, survivors) = left;
         body.refuse_if_bypassed()?;
-        self.close(stream, &mut body, &survivors).map(|()| body)
+        self.close(stream, &mut body, &survivors).map(|()| Body { survivors, ..body })
     }
 
     /// Ends the recording when the result is dropped, so that a stream that lives on holds nothing.

@@ -112,31 +112,68 @@ impl HeldLaunch {
 
 /// Puts the steps on a queue one by one, and waits for it at each flag.
 ///
+/// After a failure it leaves every loop and takes no branch, but goes on to the end, since later steps
+/// end exports and put saved contents back.
+///
 /// # Safety
 /// The queue is of the steps' context, and all that they use stays valid until it has run them.
 pub(super) unsafe fn run(steps: &[Step], queue: &dyn Queue, values: &Values) -> Result<()> {
-    let is_set = |flag: &Flag| {
+    let mut runner = Runner { queue, values, outcome: Ok(()) };
+    // SAFETY: the caller makes this method's promise.
+    unsafe { runner.run(steps) };
+    runner.outcome
+}
+
+struct Runner<'a> {
+    queue: &'a dyn Queue,
+    values: &'a Values,
+    /// The first failure.
+    outcome: Result<()>,
+}
+
+impl Runner<'_> {
+    fn note(&mut self, outcome: Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = outcome;
+        }
+    }
+
+    /// `None` after a failure.
+    ///
+    /// # Safety
+    /// The flag's memory is valid.
+    unsafe fn is_set(&mut self, flag: &Flag) -> Option<bool> {
         let mut value = 0_u64;
-        let route = Route::Download { to: (&raw mut value).cast(), from: flag.address };
-        // SAFETY: a flag has at most 8 bytes, and is among what the steps use.
-        unsafe { queue.copy(route, Rows::one(flag.bytes)) }.map(|()| value != 0)
-    };
-    // SAFETY: the caller's promise.
-    let run = |steps| unsafe { run(steps, queue, values) };
-    for step in steps {
-        match step {
-            // SAFETY: the caller's promise.
-            Step::Launch(launch) => unsafe { launch.launch(queue, values) }?,
-            // SAFETY: it was sound when it was recorded, and the caller keeps its memory valid.
-            Step::Command(command) => unsafe { command.run(queue) }?,
-            Step::Work(work) => work(queue)?,
-            Step::If(flag, [then, otherwise]) => run(if is_set(flag)? { then } else { otherwise })?,
-            Step::While(flag, body) => {
-                while is_set(flag)? {
-                    run(body)?;
+        if self.outcome.is_ok() {
+            let route = Route::Download { to: (&raw mut value).cast(), from: flag.address };
+            // SAFETY: a flag has at most 8 bytes, which the caller keeps valid.
+            self.outcome = unsafe { self.queue.copy(route, Rows::one(flag.bytes)) };
+        }
+        self.outcome.is_ok().then_some(value != 0)
+    }
+
+    /// # Safety
+    /// As for [`run`].
+    unsafe fn run(&mut self, steps: &[Step]) {
+        for step in steps {
+            // SAFETY: each step was sound when it was recorded, and the caller keeps its memory valid.
+            unsafe {
+                match step {
+                    Step::Launch(launch) => self.note(launch.launch(self.queue, self.values)),
+                    Step::Command(command) => self.note(command.run(self.queue)),
+                    Step::Work(work) => self.note(work(self.queue)),
+                    Step::If(flag, arms) => {
+                        if let Some(is_set) = self.is_set(flag) {
+                            self.run(&arms[usize::from(!is_set)]);
+                        }
+                    }
+                    Step::While(flag, body) => {
+                        while self.is_set(flag) == Some(true) {
+                            self.run(body);
+                        }
+                    }
                 }
             }
         }
     }
-    Ok(())
 }

@@ -11,7 +11,7 @@ use super::cache::{Parcel, Pick};
 use super::status::Status;
 use crate::backend::{Block, Owner, Space};
 use crate::order::Slot;
-use crate::{Context, ErrorKind, Module, Result, Stream, fork};
+use crate::{Context, ErrorKind, Module, Result, Stream, fork, graph};
 
 pub(crate) struct Allocation {
     pub block: Block,
@@ -57,7 +57,11 @@ impl Allocation {
         bytes: usize,
         origin: Origin,
     ) -> Self {
-        Self { block, bytes, space, origin, status: Status::default(), context: context.clone() }
+        let mut status = Status::default();
+        if graph::is_recording_here() {
+            status.made_at = graph::Scope::next().0;
+        }
+        Self { block, bytes, space, origin, status, context: context.clone() }
     }
 
     pub fn empty(context: &Context, space: Space) -> Self {

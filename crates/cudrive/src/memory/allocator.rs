@@ -145,6 +145,14 @@ impl Allocator {
         evicted.into_iter().for_each(|parcel| self.free(parcel));
     }
 
+    /// Frees the cached blocks whose work is known to have ended. This asks no stream for an event.
+    pub fn free_unused(&self) {
+        let cached = self.cache.lock().shrink_to(0);
+        for parcel in cached {
+            if parcel.slot.is_unused() { self.free(parcel) } else { self.cache.lock().put(parcel) }
+        }
+    }
+
     #[cold]
     fn free(&self, parcel: Parcel) {
         parcel.slot.settle();

@@ -136,6 +136,8 @@ struct State {
 struct Body {
     /// Leases from this id on were made within it.
     first_id: u64,
+    /// Other allocations were, if their `made_at` is greater than this.
+    scope: u64,
     /// The places of buffers from just outside it that were dropped within it.
     held_back: Vec<Span>,
     /// The sizes of the users' buffers from outside it that were dropped within it.
@@ -167,24 +169,23 @@ impl State {
 
     fn survivors(&self, first_id: u64) -> Vec<Survivor> {
         let leases = self.leases.range(first_id..).map(|(_, lease)| lease);
-        let survivor = |Lease { span, bytes, position, .. }: &Lease| {
+        let survivor = |Lease { span, bytes, position, is_overwritten, .. }: &Lease| {
             let block = &self.blocks[span.block];
             let place = Region::new(block, block.bytes).part(span.offset, *bytes).hold();
-            Survivor { place, position: *position }
+            Survivor { place, position: *position, is_overwritten: *is_overwritten == Some(true) }
         };
-        leases
-            .filter(|it| it.is_second_hand && it.is_overwritten != Some(true))
-            .map(survivor)
-            .collect()
+        leases.filter(|it| it.is_second_hand).map(survivor).collect()
     }
 }
 
-/// A buffer that outlives the body that it was made in, and whose old contents may matter, though an
-/// earlier temporary overwrites them. They must be saved at the body's start, and put back.
+/// A buffer that outlives the body that it was made in, in a place that an earlier temporary
+/// had. If its old contents matter, they must be saved at the body's start, and put back.
 pub(crate) struct Survivor {
     pub place: HeldRegion,
     /// How many of the body's steps come before its life.
     pub position: usize,
+    /// Each run of the body overwrites it before any other use.
+    pub is_overwritten: bool,
 }
 
 #[derive(Default)]
@@ -261,7 +262,8 @@ impl Arena {
     pub fn note_drop(self: &Arc<Self>, allocation: &Allocation) {
         if !matches!(&allocation.origin, Origin::Part(part) if self.owns(part)) {
             let bodies = &mut self.0.lock().bodies;
-            bodies.iter_mut().for_each(|body| _ = body.dropped.insert(allocation.bytes));
+            let later = bodies.iter_mut().filter(|body| body.scope >= allocation.status.made_at);
+            later.for_each(|body| _ = body.dropped.insert(allocation.bytes));
         }
     }
 
@@ -270,10 +272,10 @@ impl Arena {
         self.owns(part) && !self.0.lock().leases.contains_key(&part.id)
     }
 
-    pub fn enter_body(&self) {
+    pub fn enter_body(&self, scope: u64) {
         let mut state = self.0.lock();
         let (first_id, (held_back, dropped)) = (state.next_id, Default::default());
-        state.bodies.push(Body { first_id, held_back, dropped });
+        state.bodies.push(Body { first_id, scope, held_back, dropped });
     }
 
     /// Whether a buffer from outside the innermost body has been dropped within it, and one of the same
@@ -293,7 +295,8 @@ impl Arena {
         held_back.into_iter().for_each(|span| state.release(span));
         let (survivors, depth) = (state.survivors(first_id), state.bodies.len());
         for (_, lease) in state.leases.range_mut(first_id..) {
-            (lease.depth, lease.position) = (depth, position);
+            // The body may not run, and so may leave it as it was.
+            (lease.depth, lease.position, lease.is_overwritten) = (depth, position, Some(false));
         }
         survivors
     }

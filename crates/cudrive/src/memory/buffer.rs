@@ -164,7 +164,7 @@ impl<T, K> Drop for Buffer<T, K> {
     /// A recording holds the allocation, and so would not learn from that.
     #[inline]
     fn drop(&mut self) {
-        if matches!(self.allocation.origin, Origin::Part(_)) || graph::is_recording_here() {
+        if self.allocation.status.recording.is_some() || graph::is_recording_here() {
             graph::note_drop(&self.allocation);
         }
     }

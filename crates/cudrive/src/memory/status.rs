@@ -7,7 +7,7 @@
 //! unless an allocation is marked as suspect, its word is zero.
 
 use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
@@ -75,6 +75,10 @@ pub(crate) struct Status {
     pub is_exempt: bool,
     /// The id of the recording stream that it was made on, if it was.
     pub recording: Option<u64>,
+    /// The next scope when it was made, if its thread was recording, and otherwise 0.
+    pub made_at: u64,
+    /// Its buffer has been dropped. This is kept only for those that a recording made.
+    pub is_abandoned: AtomicBool,
     /// The faults that have spoiled it, which the host knows of.
     pub(super) damage: OnceLock<Arc<Damage>>,
 }

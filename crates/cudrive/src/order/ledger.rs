@@ -111,6 +111,11 @@ impl Slot {
         self.pending().iter().all(|point| point.is_done())
     }
 
+    /// Whether that is known already.
+    pub fn is_unused(&self) -> bool {
+        self.pending().is_empty()
+    }
+
     /// Waits until all work on it has ended, well or badly.
     pub fn settle(&self) {
         if !fork::in_child() {

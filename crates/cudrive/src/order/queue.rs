@@ -28,6 +28,8 @@ pub(crate) struct BatchingQueue {
 struct Run {
     held: Batch,
     history: History,
+    /// It must not wait for any stream, since it runs while this one is locked.
+    free_memory: Box<dyn Fn() + Send>,
     /// Held work could not be issued. Its calls have returned, so all later ones in the run fail.
     failure: Option<Error>,
 }
@@ -40,7 +42,8 @@ impl Run {
     fn flush(&mut self, queue: &dyn Queue) -> Result<()> {
         if !self.held.is_empty() {
             // SAFETY: whoever pushed a step promised that it stays sound until it has run.
-            self.failure = unsafe { self.history.issue(&self.held, queue) }.err();
+            self.failure =
+                unsafe { self.history.issue(&self.held, queue, &self.free_memory) }.err();
             self.held.clear();
         }
         self.check()
@@ -129,13 +132,22 @@ impl BatchingQueue {
     }
 
     /// Starts to hold work back, and takes the history until the run ends. False if a run is on already.
-    pub fn start_run(self: &Arc<Self>, history: &mut History) -> bool {
+    pub fn start_run(
+        self: &Arc<Self>,
+        history: &mut History,
+        free_memory: impl Fn() + Send + 'static,
+    ) -> bool {
         let mut run = self.run.lock();
         if run.is_some() {
             return false;
         }
         let history = std::mem::take(history);
-        *run = Some(Run { held: Batch::default(), history, failure: None });
+        *run = Some(Run {
+            held: Batch::default(),
+            history,
+            free_memory: Box::new(free_memory),
+            failure: None,
+        });
         self.is_batching.store(true, Ordering::Release);
         drop(run);
         BATCHING.lock().push(self.clone());

@@ -2,7 +2,7 @@
 
 use cudrive::array::{Array, ArrayOps, Random};
 use cudrive::graph::GraphCache;
-use cudrive::{Context, Grid, Result, Stream};
+use cudrive::{Context, ContextOptions, Grid, Result, Stream};
 use cudrive_testkit::{Case, Outcome, cases};
 
 use crate::vectors::kernels;
@@ -10,7 +10,8 @@ use crate::vectors::kernels;
 pub fn cases() -> Vec<Case> {
     cases! {
         each: changing_work_is_followed, others_see_held_work, a_panic_issues_what_was_held;
-        gpu: repeated_work_becomes_graphs, a_limit_bounds_the_graphs, a_kernel_may_be_unloaded;
+        gpu: repeated_work_becomes_graphs, a_limit_bounds_the_graphs, a_kernel_may_be_unloaded,
+            memory_may_be_freed_between_runs, products_round_alike_in_every_run;
     }
 }
 
@@ -130,5 +131,37 @@ fn a_kernel_may_be_unloaded(context: &Context) -> Outcome {
         (0..3).try_for_each(|_| stream.batch(&mut cache, || (0..10).try_for_each(&mut launch)))?;
     }
     assert_eq!((stream.download(&total)?, cache.replayed_steps()), (vec![180], 120));
+    Ok(())
+}
+
+fn memory_may_be_freed_between_runs(context: &Context) -> Outcome {
+    let context = ContextOptions::new().caching(false).open(context.device())?;
+    let (stream, mut cache) = (context.stream()?, GraphCache::new());
+    for round in 0..8 {
+        let [mut input, mut output] = [(); 2].map(|()| context.pinned::<i32>(1 << 20).unwrap());
+        let mut values = stream.alloc(1 << 20)?;
+        input.write()?.fill(round);
+        stream.batch(&mut cache, || {
+            stream.copy(&input, &mut values)?;
+            stream.fill(values.slice_mut(..1)?, -1)?;
+            stream.copy(&values, &mut output)
+        })?;
+        assert_eq!(output.read()?[..2], [-1, round]);
+    }
+    Ok(())
+}
+
+fn products_round_alike_in_every_run(context: &Context) -> Outcome {
+    let (stream, mut random) = (context.stream()?, Random::new(1));
+    for [m, k, n] in [[8, 8, 8], [64, 64, 64], [16, 4096, 16], [100, 30, 7], [512, 512, 512]] {
+        let [a, b] = [[m, k], [k, n]].map(|it| random.normal::<f32>(it).eval(&stream).unwrap());
+        let (mut c, mut cache) = (stream.blas().matmul(&a, &b)?, GraphCache::new());
+        let direct = c.to_vec(&stream)?;
+        for _ in 0..3 {
+            let mut gemm = |_| stream.blas().gemm(1.0, &a, &b, 0.0, &mut c);
+            stream.batch(&mut cache, || (0..3).try_for_each(&mut gemm))?;
+            assert!(c.to_vec(&stream)? == direct, "{m} × {k} × {n}");
+        }
+    }
     Ok(())
 }

@@ -9,7 +9,8 @@ use crate::vectors::kernels;
 pub fn cases() -> Vec<Case> {
     cases! {
         each: a_transformer_holds_about_what_it_does_when_run, growing_temporaries_stay_bounded,
-            what_is_put_in_from_outside_is_kept, a_loop_keeps_what_it_reads,
+            what_is_put_in_from_outside_is_kept, a_loop_keeps_what_it_reads, a_result_outlasts_runs_that_skip_its_body,
+            an_included_graph_erases_no_status,
             a_temporarys_status_does_not_outlast_its_replay, random_programs_agree_with_direct_runs;
     }
 }
@@ -214,5 +215,58 @@ fn random_programs_agree_with_direct_runs(context: &Context) -> Outcome {
             assert_eq!(replayed.item(&stream)?, direct.item(&stream)?, "seed {seed}");
         }
     }
+    Ok(())
+}
+
+fn a_result_outlasts_runs_that_skip_its_body(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let (mut left, mut kept) = (Array::full(&stream, [], 3)?, None);
+    stream.repeat_while(&mut left, |stream, left| {
+        let is_first = left.equal(3).eval(stream)?;
+        scribble(stream)?;
+        stream.when(&is_first, |stream, _| stream.full(4, 7).map(|new| kept = Some(new)))?;
+        left.update(stream, |left| left - 1)
+    })?;
+    assert_eq!(stream.download(&kept.take().unwrap())?, [7; 4]);
+
+    let graph = context.record(|stream| {
+        stream.branch(&left, |stream, is_set| match is_set {
+            true => scribble(stream),
+            false => stream.full(4, 8).map(|new| kept = Some(new)),
+        })
+    })?;
+    for flag in [0, 1] {
+        left.assign(&stream, flag)?;
+        stream.replay(&graph)?;
+        assert_eq!(stream.download(kept.as_ref().unwrap())?, [8; 4]);
+    }
+    Ok(())
+}
+
+fn an_included_graph_erases_no_status(context: &Context) -> Outcome {
+    let stream = context.stream()?;
+    let (mut values, mut last) = (Array::full(&stream, 4, i32::MAX)?, Array::zeros(&stream, [])?);
+    let (inner, sum) = context.record_with(|stream| values.sum().eval(stream)?.eval(stream))?;
+    let reads_first =
+        context.record(|stream| last.assign(stream, &sum).and(stream.replay(&inner)))?;
+    let mut flag = Array::full(&stream, [], false)?;
+    let may_skip =
+        context.record(|stream| stream.when(&flag, |stream, _| stream.replay(&inner)))?;
+    stream.replay(&inner)?;
+    values.assign(&stream, 1)?;
+    stream.replay(&may_skip)?;
+    assert!(sum.item(&stream).is_err());
+    stream.replay(&reads_first)?;
+    assert!(last.item(&stream).is_err());
+
+    // The temporary within `inner` has a status too, which only a replay can clear.
+    let mut sum = sum;
+    values.assign(&stream, i32::MAX)?;
+    stream.replay(&inner)?;
+    values.assign(&stream, 1)?;
+    sum.assign(&stream, 0)?;
+    flag.assign(&stream, true)?;
+    stream.replay(&may_skip)?;
+    assert_eq!(sum.item(&stream)?, 4);
     Ok(())
 }

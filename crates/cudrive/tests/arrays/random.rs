@@ -8,7 +8,7 @@ use cudrive_testkit::{Case, Outcome, cases, refused};
 pub fn cases() -> Vec<Case> {
     cases! {
         each: the_bits_are_philox, the_distributions_are_right, a_graph_can_change_its_seed,
-            graphs_draw_what_the_code_would, a_draw_on_another_thread_is_refused;
+            graphs_draw_what_the_code_would, draws_that_a_graph_cannot_count_are_refused;
     }
 }
 
@@ -148,7 +148,7 @@ fn graphs_draw_what_the_code_would(context: &Context) -> Outcome {
     Ok(())
 }
 
-fn a_draw_on_another_thread_is_refused(context: &Context) -> Outcome {
+fn draws_that_a_graph_cannot_count_are_refused(context: &Context) -> Outcome {
     let mut random = Random::new(1);
     let recorded = context.record(|stream| {
         std::thread::scope(|scope| {
@@ -158,5 +158,11 @@ fn a_draw_on_another_thread_is_refused(context: &Context) -> Outcome {
         })
     });
     refused(recorded, ErrorKind::InvalidInput, &["another thread"]);
+    let outer = context.stream()?;
+    let at_once = context.record(|_| random.bits(3).eval(&outer).map(drop));
+    refused(at_once, ErrorKind::InvalidInput, &["do not exist yet"]);
+    let other = ContextOptions::new().open(Device::cpu())?;
+    let elsewhere = other.record(|stream| random.bits(3).eval(stream).map(drop));
+    refused(elsewhere, ErrorKind::InvalidInput, &["a generator for each context"]);
     Ok(())
 }

@@ -96,5 +96,13 @@ fn a_body_that_rebinds(context: &Context) -> Outcome {
         stream.when(&left, |stream, _| (&x + 1).eval(stream).map(|new| x = new))
     });
     refused(branched, InvalidInput, words);
+
+    let (other, mut result) = (context.stream()?, None);
+    let x = Array::full(&stream, 4, 1)?;
+    stream.when(&left, |stream, _| {
+        let input = Array::from_slice(&other, 4, &[1, 2, 3, 4])?;
+        (&x + &input).eval(stream).map(|sum| result = Some(sum))
+    })?;
+    assert_eq!(result.unwrap().to_vec(&stream)?, [2, 3, 4, 5]);
     Ok(())
 }

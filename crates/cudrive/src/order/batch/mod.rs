@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::Result;
 use crate::backend::{Backend, Capture, Command, Executable, Function, Launch, Node, Queue};
 use crate::launch::{INLINE_ARGS, RawArg};
+use crate::{Error, ErrorKind, Result};
 
 /// A batch is issued once it has this many steps, so that the device starts while the host goes on.
 const MOST_STEPS: usize = 256;
@@ -158,6 +158,8 @@ impl Batch {
     }
 }
 
+type Capturer<'a> = dyn Fn(&Batch) -> Result<Built> + 'a;
+
 struct Built {
     executable: Box<dyn Executable>,
     /// The node of each launch.
@@ -179,7 +181,7 @@ impl Known {
     }
 
     /// Gives it a graph that does what `batch` does, if it can. `batch` is like its own.
-    fn bring_up_to(&mut self, batch: &Batch, backend: &dyn Backend, has_room: bool) {
+    fn bring_up_to(&mut self, batch: &Batch, capture: &Capturer<'_>, has_room: bool) {
         let mut has_changed = false;
         let update = |Built { executable, nodes }: &Built| {
             batch.changes_from(&self.batch).try_for_each(|(number, held)| {
@@ -198,7 +200,7 @@ impl Known {
             None if self.is_refused || !has_room => return,
             None => {
                 // If a step is at fault rather than the graph, issuing it will say so.
-                self.graph = batch.capture(backend).ok();
+                self.graph = capture(batch).ok();
                 self.is_refused = self.graph.is_none();
             }
         }
@@ -249,8 +251,7 @@ impl History {
     }
 
     /// The graph that does what the run's next batch does. A batch gets one when it comes again.
-    fn graph_for(&mut self, batch: &Batch) -> Option<&Built> {
-        let backend = self.backend.as_deref()?;
+    fn graph_for(&mut self, batch: &Batch, capture: &Capturer<'_>) -> Option<&Built> {
         if batch.steps.len() < LEAST_STEPS || self.position >= POSITIONS {
             return None;
         }
@@ -267,23 +268,44 @@ impl History {
         let known = &mut variants[0];
         let others = self.bytes - known.bytes();
         let has_room = others + batch.steps.len() * BYTES_PER_STEP <= self.limit;
-        known.bring_up_to(batch, backend, has_room);
+        known.bring_up_to(batch, capture, has_room);
         self.bytes = others + known.bytes();
         known.graph.as_ref()
     }
 
-    /// Puts the run's next batch on the queue.
+    /// Puts the run's next batch on the queue. A step that finds no memory is tried again after
+    /// `free_memory`, as it would be if it had not been held.
     ///
     /// # Safety
     /// Each step is sound on this queue, which is of the context that the run was started in.
-    pub(super) unsafe fn issue(&mut self, batch: &Batch, queue: &dyn Queue) -> Result<()> {
+    pub(super) unsafe fn issue(
+        &mut self,
+        batch: &Batch,
+        queue: &dyn Queue,
+        free_memory: &dyn Fn(),
+    ) -> Result<()> {
+        let lacks_memory = |error: &Error| error.kind() == ErrorKind::OutOfMemory;
+        let backend = self.backend.clone().expect("a run has been started");
+        let graph = self.graph_for(batch, &|batch| batch.capture(&*backend));
         // SAFETY: the graph does exactly what the batch does, which the caller vouches for.
-        let launch = |graph: &Built| unsafe { graph.executable.launch(queue) };
-        if let Some(launched) = self.graph_for(batch).map(launch) {
-            self.replayed += batch.steps.len() as u64;
-            return launched;
+        match graph.map(|graph| unsafe { graph.executable.launch(queue) }) {
+            Some(Err(error)) if lacks_memory(&error) => {}
+            Some(launched) => return launched.map(|()| self.replayed += batch.steps.len() as u64),
+            None => {}
         }
-        // SAFETY: the caller vouches for each step.
-        batch.steps.iter().try_for_each(|step| unsafe { batch.issue_step(step, queue) })
+        batch.steps.iter().try_for_each(|step| {
+            // SAFETY: the caller vouches for each step.
+            let issue = || unsafe { batch.issue_step(step, queue) };
+            issue().or_else(|error| {
+                if !lacks_memory(&error) {
+                    return Err(error);
+                }
+                free_memory();
+                issue()
+            })
+        })
     }
 }
+
+#[cfg(test)]
+mod tests;

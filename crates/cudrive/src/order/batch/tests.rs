@@ -1,0 +1,108 @@
+//! Which batches get graphs, with a stand-in for a device that has them.
+
+use std::cell::{Cell, RefCell};
+
+use parking_lot::Mutex;
+
+use super::*;
+use crate::backend::Word;
+use crate::{Device, Kernel};
+
+/// What each launch would run with: its grid, and its one argument.
+type Launches = Vec<([u32; 3], Vec<u8>)>;
+
+struct Graph(Mutex<Launches>);
+
+fn summary(launch: &Launch<'_>) -> ([u32; 3], Vec<u8>) {
+    (launch.grid, launch.args[0].bytes().into())
+}
+
+fn launches(batch: &Batch) -> Launches {
+    batch.launches().map(|held| batch.with_launch(held, summary)).collect()
+}
+
+impl Executable for Graph {
+    unsafe fn launch(&self, queue: &dyn Queue) -> Result<()> {
+        // The test has no way to ask a graph what it does but to launch it.
+        LAUNCHED.set(self.0.lock().clone());
+        queue.synchronize()
+    }
+
+    unsafe fn update(&self, node: Node, _: &dyn Function, launch: &Launch<'_>) -> Result<()> {
+        self.0.lock()[node.0] = summary(launch);
+        Ok(())
+    }
+}
+
+thread_local!(static LAUNCHED: RefCell<Launches> = const { RefCell::new(Vec::new()) });
+
+fn capture(batch: &Batch) -> Result<Built> {
+    let all = launches(batch);
+    let nodes = (0..all.len()).map(Node).collect();
+    Ok(Built { executable: Box::new(Graph(all.into())), nodes })
+}
+
+fn kernels() -> Result<[Kernel; 2]> {
+    let module = Device::cpu().open()?.load_ptx(include_str!("../../../examples/vec_add.ptx"))?;
+    Ok([module.kernel("vecAdd")?, module.kernel("vecAdd")?])
+}
+
+/// Launches of one kernel with these values, and then a fill at `to`.
+fn batch(kernel: &Kernel, values: &[u8], to: u64) -> Batch {
+    let mut batch = Batch::default();
+    for value in values {
+        let (grid, bytes) = ([u32::from(value / 2), 1, 1], [value % 2]);
+        let args = &[RawArg::of_bytes(&bytes)];
+        let launch = Launch { grid, block: [1; 3], shared_bytes: 0, cooperative: false, args };
+        batch.push_launch(&kernel.0.function, &launch);
+    }
+    batch.push_command(&Command::Fill { to, word: Word::U8(0), bytes: 1 });
+    batch
+}
+
+#[test]
+fn a_graph_always_does_what_its_batch_does() -> Result<()> {
+    let (kernels, mut random) = (kernels()?, fastrand::Rng::with_seed(1));
+    let (backend, mut history) = (&kernels[0].context().0.backend, History::default());
+    let (queue, mut graphs) = (backend.queue(0)?, 0);
+    for _ in 0..300 {
+        history.start_run(backend);
+        history.set_limit(random.usize(8..40) * BYTES_PER_STEP);
+        for _ in 0..3 {
+            let values: Vec<_> = (0..random.usize(1..4)).map(|_| random.u8(..4)).collect();
+            let batch = batch(&kernels[random.usize(..2)], &values, random.u64(..2));
+            if let Some(graph) = history.graph_for(&batch, &capture) {
+                // SAFETY: the stand-in touches no memory.
+                unsafe { graph.executable.launch(&*queue) }?;
+                assert_eq!(LAUNCHED.take(), launches(&batch));
+                graphs += 1;
+            }
+            let counted: usize = history.known.iter().flatten().map(Known::bytes).sum();
+            assert!(history.bytes() == counted && counted <= history.limit);
+        }
+    }
+    assert!(graphs > 100, "{graphs}");
+    Ok(())
+}
+
+#[test]
+fn only_a_batch_that_comes_again_is_captured_and_only_once() -> Result<()> {
+    let ([first, second], mut history, captures) = (kernels()?, History::default(), Cell::new(0));
+    let mut has_graph = |batch: Batch| {
+        history.start_run(&first.context().0.backend);
+        let counting = |batch: &Batch| {
+            captures.set(captures.get() + 1);
+            capture(batch)
+        };
+        history.graph_for(&batch, &counting).is_some()
+    };
+    assert!(!has_graph(batch(&first, &[1, 2], 0)));
+    assert!(has_graph(batch(&first, &[1, 2], 0)) && has_graph(batch(&first, &[3, 0], 0)));
+    assert!(!has_graph(batch(&second, &[1, 2], 0)), "another kernel");
+    assert!(!has_graph(batch(&first, &[1, 2], 8)), "another fill");
+    assert!(!has_graph(batch(&first, &[1, 2, 3], 0)), "another length");
+    assert!(has_graph(batch(&first, &[1, 2], 0)));
+    assert!((0..3).all(|_| !has_graph(batch(&first, &[1], 0))), "too short to gain");
+    assert_eq!(captures.get(), 1);
+    Ok(())
+}
