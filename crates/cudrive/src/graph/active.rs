@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;
 
 use super::Recorder;
-use crate::memory::{Allocation, Origin};
+use crate::memory::{Allocation, Mode, Origin, Use};
 use crate::order::Access;
 use crate::{Error, ErrorKind, Result, Stream, fork};
 
@@ -79,6 +79,25 @@ fn refuse_ahead_of(mut streams: impl Iterator<Item = Stream>, accesses: &[Access
             .note(
                 "use the stream that the closure is given, and take `blas()` from that one too",
             ));
+    }
+    Ok(())
+}
+
+/// Checks work that is about to run while a loop's or a branch's body may be open. It would run once,
+/// whatever the condition, which suits only filling a new buffer.
+#[cold]
+pub(crate) fn refuse_write_beside_body(uses: &[Use<'_>]) -> Result<()> {
+    let mut scopes = recordings_here().filter_map(|stream| recorder(&stream).scopes().ok());
+    let Some((_, body)) = scopes.find(|(outermost, innermost)| outermost != innermost) else {
+        return Ok(());
+    };
+    let mut written =
+        uses.iter().filter(|it| it.mode != Mode::Read).map(|it| &it.region.allocation.status);
+    if written.any(|status| !status.is_exempt && status.made_at <= body.0) {
+        let message = "the body of a loop or a branch wrote a buffer through another stream";
+        return Err(Error::new(ErrorKind::InvalidInput, message).note(
+            "use the stream that the closure is given, and take `blas()` from that one too",
+        ));
     }
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::parameter::{Value, Values};
-use crate::memory::{Allocation, Arena, HeldRegion, Mode, Origin, Region, Use};
-use crate::{Error, ErrorKind, Kernel, Result};
+use crate::memory::{Allocation, Arena, HeldRegion, Mode, Origin, Problem, Region, Use};
+use crate::{Error, ErrorKind, Kernel, Result, Stream};
 
 #[derive(Default)]
 pub(super) struct Contents {
@@ -32,12 +32,17 @@ pub(super) struct Held {
     /// The graph made it, and writes it first, though perhaps only in a loop or a branch. Once its
     /// buffer has been dropped, each replay must clear its status, since nobody else can.
     is_scratch: bool,
+    /// The graph made it, and overwrites it first, so it has no value before a replay.
+    is_result: bool,
 }
 
 impl Held {
     pub fn as_use(&self) -> Use<'_> {
-        let is_abandoned = || self.allocation().status.is_abandoned.load(Ordering::Relaxed);
-        let mode = if self.is_scratch && is_abandoned() { Mode::Overwrite } else { self.mode };
+        let status = &self.allocation().status;
+        let starts_clean = self.is_scratch
+            && (status.is_abandoned.load(Ordering::Relaxed)
+                || status.awaits_replay.load(Ordering::Relaxed));
+        let mode = if starts_clean { Mode::Overwrite } else { self.mode };
         self.region.as_region().using(mode)
     }
 
@@ -69,7 +74,24 @@ impl Contents {
             _ if is_sure && (is_scratch || it.overwrites_allocation()) => Mode::Overwrite,
             _ => Mode::Update,
         };
-        held.push(Held { region: region.hold(), mode, is_scratch });
+        let is_result = is_scratch && it.overwrites_allocation();
+        held.push(Held { region: region.hold(), mode, is_scratch, is_result });
+    }
+
+    /// Makes it an error to read the results that outlive the recording, until a replay.
+    pub fn mark_results(&self, stream: impl Fn() -> Result<Stream>) -> Result<()> {
+        let results = self.held.iter().filter(|held| held.is_result).map(Held::allocation);
+        results
+            .filter(|it| !it.status.is_exempt && !it.status.is_abandoned.load(Ordering::Relaxed))
+            .try_for_each(|result| {
+                result.status.awaits_replay.store(true, Ordering::Relaxed);
+                stream()?.set_status(result, Problem::NotReplayed)
+            })
+    }
+
+    pub fn note_replay(&self) {
+        let scratch = self.held.iter().filter(|held| held.is_scratch);
+        scratch.for_each(|it| it.allocation().status.awaits_replay.store(false, Ordering::Relaxed));
     }
 
     /// Names the scratch allocations of a graph that is about to be included, if they are new here.

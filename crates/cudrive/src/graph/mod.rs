@@ -36,7 +36,8 @@ use std::fmt;
 use bytemuck::NoUninit;
 
 pub(crate) use active::{
-    is_recording_here, note_drop, recordings_here, refuse_conflict, refuse_host_access, unchecked,
+    is_recording_here, note_drop, recordings_here, refuse_conflict, refuse_host_access,
+    refuse_write_beside_body, unchecked,
 };
 pub use cache::GraphCache;
 pub use control::Condition;
@@ -47,6 +48,7 @@ pub(crate) use step::Step;
 
 use self::contents::{Contents, Held};
 use self::native::Native;
+use self::recorder::Ending;
 use crate::memory::Mode;
 use crate::order::Slot;
 use crate::{Context, Error, ErrorKind, Result, Stream};
@@ -77,11 +79,12 @@ impl Context {
     }
 
     /// As [`record`](Self::record), and also gives what `work` returns, such as arrays that it made.
+    /// Reading one before a replay has written it is an error.
     pub fn record_with<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Graph, T)> {
         let stream = Stream::recording(self)?;
-        let ending = stream.recorder().expect("it records").ending();
+        let ending = Ending(&stream);
         let result = active::within(&stream, || work(&stream))?;
-        let (steps, contents) = ending.finish(&stream)?;
+        let (steps, contents) = ending.finish()?;
         let mut slots = contents.held.iter().filter_map(|it| it.allocation().slot());
         slots.try_for_each(Slot::refuse_if_revoked)?;
         let native = Native::build(self, &steps, &contents.values)?;
@@ -154,6 +157,8 @@ impl Stream {
                 }
             }
         })?;
+
+        graph.contents.note_replay();
 
         let Some(witness) = witness else { return Ok(()) };
         let written = held.iter().filter(|it| it.mode != Mode::Read).map(|it| &**it.allocation());

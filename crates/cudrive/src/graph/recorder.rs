@@ -308,32 +308,38 @@ impl Recorder {
         body.refuse_if_bypassed()?;
         self.close(stream, &mut body, &survivors).map(|()| Body { survivors, ..body })
     }
-
-    /// Ends the recording when the result is dropped, so that a stream that lives on holds nothing.
-    pub(super) fn ending(&self) -> Ending<'_> {
-        Ending(self)
-    }
 }
 
-pub(super) struct Ending<'a>(&'a Recorder);
+/// Ends its stream's recording when it is dropped, so that a stream that lives on holds nothing.
+pub(super) struct Ending<'a>(pub &'a Stream);
 
 impl Ending<'_> {
-    pub fn finish(self, stream: &Stream) -> Result<(Vec<Step>, Contents)> {
+    fn recorder(&self) -> &Recorder {
+        self.0.recorder().expect("it records")
+    }
+
+    fn mark_results(&self, contents: &Contents) -> Result<()> {
+        contents.mark_results(|| self.recorder().side_stream(self.0.context()))
+    }
+
+    pub fn finish(self) -> Result<(Vec<Step>, Contents)> {
+        let recorder = self.recorder();
         let busy = |_| invalid("another thread is still recording a loop or a branch");
-        let mut body = mem::take(&mut self.0.lock().map_err(busy)?.body);
+        let mut body = mem::take(&mut recorder.lock().map_err(busy)?.body);
         body.refuse_if_bypassed()?;
-        self.0.close(stream, &mut body, &self.0.arena.survivors())?;
-        let mut contents = mem::take(&mut self.0.lock()?.contents);
-        contents.merge_temporaries(&self.0.arena);
-        Ok((body.steps, contents))
+        recorder.close(self.0, &mut body, &recorder.arena.survivors())?;
+        let mut contents = mem::take(&mut recorder.lock()?.contents);
+        contents.merge_temporaries(&recorder.arena);
+        self.mark_results(&contents).map(|()| (body.steps, contents))
     }
 }
 
 impl Drop for Ending<'_> {
     fn drop(&mut self) {
         // Taken first, so that what it holds is dropped after the lock is released.
-        let recording = self.0.recording.lock().take();
-        drop(recording);
-        self.0.arena.clear();
+        let recording = self.recorder().recording.lock().take();
+        // The caller may still have results of a recording that failed, which nothing will write.
+        let _ = recording.map(|recording| self.mark_results(&recording.contents));
+        self.recorder().arena.clear();
     }
 }

@@ -16,7 +16,7 @@ use std::{iter, slice};
 use smallvec::SmallVec;
 
 use crate::backend::Launch;
-use crate::{Error, ErrorKind, Kernel, Result, Stream, memory};
+use crate::{Error, ErrorKind, Kernel, Result, Stream, graph, memory};
 
 /// A launch with up to this many arguments allocates nothing.
 pub(crate) const INLINE_ARGS: usize = 24;
@@ -93,9 +93,11 @@ impl Stream {
         let Some(launch) = limits::check(kernel, grid, args)? else {
             return context.0.health.check();
         };
+        let is_watched =
+            self.is_recording() || graph::is_recording_here() || context.survives_faults();
         // SAFETY: the context and the arguments are checked, and the rest is the caller's promise.
         unsafe {
-            if !PASSES_STATUS || (is_plain && !self.is_recording() && !context.survives_faults()) {
+            if !PASSES_STATUS || (is_plain && !is_watched) {
                 self.start(kernel, &launch)
             } else {
                 self.launch_tracking_status(kernel, &launch)

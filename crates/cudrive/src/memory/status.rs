@@ -54,6 +54,8 @@ pub(crate) enum Problem {
     SumOutOfRange,
     /// As for a sum.
     ProductOutOfRange,
+    /// It is a result of recorded work that has not run.
+    NotReplayed,
 }
 
 /// How many bits each of the two lengths of [`Problem::UnequalLengths`] has.
@@ -79,6 +81,8 @@ pub(crate) struct Status {
     pub made_at: u64,
     /// Its buffer has been dropped. This is kept only for those that a recording made.
     pub is_abandoned: AtomicBool,
+    /// It has been given [`Problem::NotReplayed`], which a replay that may write it clears.
+    pub awaits_replay: AtomicBool,
     /// The faults that have spoiled it, which the host knows of.
     pub(super) damage: OnceLock<Arc<Damage>>,
 }
@@ -251,6 +255,14 @@ impl Stream {
         }
     }
 
+    /// Gives an allocation this status now. The stream is not recording.
+    pub(crate) fn set_status(&self, allocation: &Allocation, problem: Problem) -> Result<()> {
+        let word = self.status_cell(allocation)?.slice(..1)?.region;
+        self.fill_with(word, &problem.word().to_le_bytes())?;
+        allocation.status.mark();
+        Ok(())
+    }
+
     /// Waits if the allocation may have a status, and reports it.
     #[inline]
     pub(crate) fn check_status(&self, allocation: &Allocation) -> Result<()> {
@@ -295,6 +307,8 @@ pub(super) fn explain(word: u64) -> Error {
         out_of_range("sum", number)
     } else if is(Problem::ProductOutOfRange) {
         out_of_range("product", number)
+    } else if is(Problem::NotReplayed) {
+        Error::new(ErrorKind::InvalidInput, "a result of recorded work was used before any replay")
     } else {
         Error::new(ErrorKind::KernelFault, "a kernel overwrote a device vector's header")
     };

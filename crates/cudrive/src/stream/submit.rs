@@ -145,6 +145,9 @@ impl Stream {
         kernels: &[Kernel],
         work: impl FnOnce(&mut Operation<'_>) -> Result<()>,
     ) -> Result<()> {
+        if graph::is_recording_here() {
+            graph::refuse_write_beside_body(uses)?;
+        }
         self.pass_on_status(uses)?;
         let modules = kernels.iter().map(|kernel| kernel.module().access(false));
         self.submit(uses.iter().filter_map(Use::access).chain(modules), |operation| {

@@ -8,7 +8,8 @@ use cudrive_testkit::{Case, Outcome, cases, refused};
 pub fn cases() -> Vec<Case> {
     cases! {
         each: conflicting_work_on_another_stream, conflicting_guards, work_that_all_went_elsewhere,
-            a_recording_within_a_recording, a_body_that_rebinds;
+            a_recording_within_a_recording, a_body_that_rebinds, a_body_that_writes_elsewhere,
+            a_result_before_its_replay;
     }
 }
 
@@ -56,7 +57,7 @@ fn work_that_all_went_elsewhere(context: &Context) -> Outcome {
     let (outer, words) = (context.stream()?, &["all the work went to another stream"]);
     let (mut x, never) = (Array::full(&outer, [], 1)?, Array::full(&outer, [], false)?);
     refused(context.record(|_| x.assign(&outer, 2)), InvalidInput, words);
-    let in_a_body = context.record(|stream| stream.when(&never, |_, _| x.assign(&outer, 2)));
+    let in_a_body = context.record(|stream| stream.when(&never, |_, _| x.eval(&outer).map(drop)));
     refused(in_a_body, InvalidInput, words);
     assert_eq!(context.record(|_| x.item(&outer).map(drop))?.launches(), 0);
     Ok(())
@@ -104,5 +105,38 @@ fn a_body_that_rebinds(context: &Context) -> Outcome {
         (&x + &input).eval(stream).map(|sum| result = Some(sum))
     })?;
     assert_eq!(result.unwrap().to_vec(&stream)?, [2, 3, 4, 5]);
+    Ok(())
+}
+
+fn a_body_that_writes_elsewhere(context: &Context) -> Outcome {
+    let outer = context.stream()?;
+    let (mut x, mut left) = (Array::full(&outer, 2, 1.0_f32)?, Array::full(&outer, [], 4)?);
+    context.record(|stream| {
+        stream.repeat_while(&mut left, |stream, left| {
+            let words = &["wrote a buffer through another stream"];
+            refused(x.update(&outer, |x| x * 2.0), InvalidInput, words);
+            refused(outer.blas().scal(2.0, &mut x), InvalidInput, words);
+            left.update(stream, |left| left - 1)
+        })
+    })?;
+    assert_eq!(x.to_vec(&outer)?, [1.0; 2]);
+    Ok(())
+}
+
+fn a_result_before_its_replay(context: &Context) -> Outcome {
+    let (stream, words) = (context.stream()?, &["before any replay"]);
+    let (graph, result) = context.record_with(|stream| Array::full(stream, 2, 7))?;
+    refused(result.to_vec(&stream), InvalidInput, words);
+    refused((&result + 1).to_vec(&stream), InvalidInput, words);
+    stream.when(&Array::full(&stream, [], true)?, |stream, _| stream.replay(&graph))?;
+    assert_eq!(result.to_vec(&stream)?, [7; 2]);
+
+    let mut orphan = None;
+    let failed = context.record(|stream| {
+        orphan = Some(Array::full(stream, 2, 7)?);
+        stream.synchronize()
+    });
+    refused(failed, InvalidInput, &["cannot record"]);
+    refused(orphan.unwrap().to_vec(&stream), InvalidInput, words);
     Ok(())
 }
