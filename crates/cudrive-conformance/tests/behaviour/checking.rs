@@ -122,6 +122,7 @@ fn unwritten_global_memory_is_followed_through_copies() -> Outcome {
                 &FILE.place("copy_some", "first"),
             ];
             refused(stream.synchronize(), ErrorKind::KernelFault, &words);
+            stream.fill(&mut out, 0)?;
         }
     }
     Ok(())

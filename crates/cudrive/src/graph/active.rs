@@ -94,7 +94,8 @@ pub(crate) fn refuse_write_beside_body(uses: &[Use<'_>]) -> Result<()> {
     let mut written =
         uses.iter().filter(|it| it.mode != Mode::Read).map(|it| &it.region.allocation.status);
     if written.any(|status| !status.is_exempt && status.made_at <= body.0) {
-        let message = "the body of a loop or a branch wrote a buffer through another stream";
+        let message =
+            "the body of a loop or a branch wrote a buffer on the stream around it, or on another";
         return Err(Error::new(ErrorKind::InvalidInput, message).note(
             "use the stream that the closure is given, and take `blas()` from that one too",
         ));

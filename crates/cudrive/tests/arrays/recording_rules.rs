@@ -113,7 +113,7 @@ fn a_body_that_writes_elsewhere(context: &Context) -> Outcome {
     let (mut x, mut left) = (Array::full(&outer, 2, 1.0_f32)?, Array::full(&outer, [], 4)?);
     context.record(|stream| {
         stream.repeat_while(&mut left, |stream, left| {
-            let words = &["wrote a buffer through another stream"];
+            let words = &["wrote a buffer on the stream around it"];
             refused(x.update(&outer, |x| x * 2.0), InvalidInput, words);
             refused(outer.blas().scal(2.0, &mut x), InvalidInput, words);
             left.update(stream, |left| left - 1)
