@@ -38,6 +38,15 @@ fn min_max_and_array_work_in_kernels_with_either_compiler() {
 }
 
 #[test]
+fn the_built_in_headers_agree_with_the_hosts() {
+    let text = include_str!("kernels/agreement.cu");
+    assert_stores(&for_nvrtc(text), 745);
+    assert_stores(&source(format!("{text}{MAIN}")), 745);
+    let own = "typedef short int_fast16_t;\n#define VALUE (500 + sizeof(int_fast16_t))\n";
+    assert_stores(&for_nvrtc(&format!("{own}{STORE}")), 502);
+}
+
+#[test]
 fn ndebug_in_the_source_removes_asserts() {
     let has_assert = |start: &str| {
         let text = format!("{start}#include <assert.h>\n__global__ void k(int n) {{ assert(n); }}");

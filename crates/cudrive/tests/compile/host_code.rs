@@ -80,12 +80,58 @@ fn a_kernel_that_reaches_a_host_function_is_refused() {
         source(format!(
             "int host(int x);
              template <class T> __host__ __device__ T both(T x) {{ return host(x); }}
+             __host__ __device__ int unused(int x) {{ return both(x); }}
              int main() {{ return both(1); }}
              __global__ void k(int* x) {{ *x = {call}; }}"
         ))
     };
     refused(&with("both(*x)"), ErrorKind::Compile, &["calls a host function", "source.cu(2)"]);
     assert_stores(&with("303"), 303);
+}
+
+#[test]
+fn a_host_function_behind_a_constexpr_one_is_refused_by_name() {
+    let with = |call: &str| {
+        source(format!(
+            "#include <array>
+             #include <optional>
+             int host(int x);
+             constexpr int outer(int x) {{ return x > 0 ? host(x) : 0; }}
+             constexpr int early(int x) {{ return std::is_constant_evaluated() && x ? host(x) : 303; }}
+             __global__ void k(int* x, std::array<int, 2> a, std::array<int, 2> b) {{ *x = {call}; }}
+             {MAIN}"
+        ))
+        .option("-std=c++20")
+    };
+    let own = ["calls a host function", "source.cu(4)", "\"host(int)\"", "calling `outer(int)`"];
+    refused(&with("outer(*x)"), ErrorKind::Compile, &own);
+    refused(&with("a == b"), ErrorKind::Compile, &["memcmp", "operator=="]);
+    let unnamed_by_nvcc = with("(*x ? std::optional(1) : std::optional<int>()).value()");
+    refused(&unnamed_by_nvcc, ErrorKind::Compile, &["throw_bad_optional_access"]);
+    assert_stores(&with("early(*x)"), 303);
+    ptx(&with("outer(*x)").option("-diag-suppress=20011,20014"));
+}
+
+#[test]
+fn a_host_variable_behind_a_constexpr_function_is_refused_by_name() {
+    let with = |space: &str| {
+        source(format!(
+            "{space} constexpr int table[] = {{1, 2, 3}};
+             constexpr int look_up(int x) {{ return table[x]; }}
+             __global__ void k(int* x) {{ *x = look_up(*x); }}
+             {MAIN}"
+        ))
+    };
+    refused(&with(""), ErrorKind::Compile, &["uses a host variable", "\"table\""]);
+    ptx(&with("__device__"));
+}
+
+#[test]
+fn an_index_past_an_arrays_end_traps_in_at() {
+    let text = "#include <array>
+                __global__ void k(int* x, std::array<int, 3> a) { *x = a.at(*x); }";
+    let program = ptx(&source(format!("{text}\n{MAIN}")));
+    assert!(program.ptx().unwrap().contains("trap;"));
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub(super) use entry::Entry;
 use crate::{Error, Result};
 
 /// Raise this when an entry's layout changes, or what we hand the compilers does.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 const ENDING: &str = ".cudrive";
 const UNFINISHED: &str = ".cudrive-unfinished";
 /// Keeps the listing after each store short.

@@ -1,6 +1,6 @@
 //! Why NVRTC gave up on a source, and the one error to show if nvcc is missing or fails too.
 
-use super::{excerpt, log, missing};
+use super::{USES_HOST, excerpt, log, missing};
 use crate::compile::pipeline::Job;
 use crate::toolkit::components::Component;
 use crate::{Error, ErrorKind};
@@ -49,12 +49,14 @@ impl Obstacle {
             Self::Other => {
                 // nvcc's word counts if it has got past NVRTC's first error. It may also have tripped
                 // over a source that was written for NVRTC alone, and then the two share no error.
+                let uses_host = failure.to_string().starts_with(USES_HOST);
                 let [ours, theirs] = [first, second].map(log::places);
                 let got_further = log::errors(first).next().is_none_or(|error| {
                     log::place(error).is_some_and(|place| !theirs.contains(&place))
                         && (error.contains("has no member") || !ours.is_disjoint(&theirs))
                 });
-                if theirs.is_empty() || !got_further {
+                // Only a source that nvcc has accepted is checked for uses of the host.
+                if !uses_host && (theirs.is_empty() || !got_further) {
                     return refusal;
                 }
                 "NVRTC could not compile it".into()

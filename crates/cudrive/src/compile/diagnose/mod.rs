@@ -1,7 +1,6 @@
 //! Words the error for a source that did not compile.
 
 mod fallback;
-pub(super) mod host_calls;
 pub(super) mod log;
 mod missing;
 
@@ -13,6 +12,8 @@ use super::pipeline::Job;
 use super::scan::{is_cublas, stray};
 use crate::{Error, ErrorKind, Result};
 
+/// How the error starts for device code that uses a host function or variable.
+pub(super) const USES_HOST: &str = "device code in";
 const SHOWN_LINES: usize = 24;
 const SHOWN_COLUMNS: usize = 400;
 
@@ -118,7 +119,7 @@ fn excerpt(log: &str, limit: usize) -> String {
     shown.join("\n")
 }
 
-fn shortened(line: &str) -> String {
+pub(super) fn shortened(line: &str) -> String {
     match line.char_indices().nth(SHOWN_COLUMNS) {
         Some((end, _)) => format!("{}...", &line[..end]).trim_start().into(),
         None => line.into(),

@@ -30,7 +30,7 @@ template <class T> struct number {};
 CUDRIVE_NUMBER(char) CUDRIVE_NUMBER(signed char) CUDRIVE_NUMBER(unsigned char) CUDRIVE_NUMBER(short)
 CUDRIVE_NUMBER(unsigned short) CUDRIVE_NUMBER(int) CUDRIVE_NUMBER(unsigned) CUDRIVE_NUMBER(long)
 CUDRIVE_NUMBER(unsigned long) CUDRIVE_NUMBER(long long) CUDRIVE_NUMBER(unsigned long long)
-CUDRIVE_NUMBER(float) CUDRIVE_NUMBER(double)
+CUDRIVE_NUMBER(bool) CUDRIVE_NUMBER(float) CUDRIVE_NUMBER(double)
 #undef CUDRIVE_NUMBER
 }
 
@@ -50,7 +50,23 @@ CUDRIVE_UNARY(sinh) CUDRIVE_UNARY(sqrt) CUDRIVE_UNARY(tan) CUDRIVE_UNARY(tanh) C
 CUDRIVE_UNARY(trunc)
 CUDRIVE_BINARY(atan2) CUDRIVE_BINARY(copysign) CUDRIVE_BINARY(fdim) CUDRIVE_BINARY(fmax)
 CUDRIVE_BINARY(fmin) CUDRIVE_BINARY(fmod) CUDRIVE_BINARY(hypot) CUDRIVE_BINARY(nextafter)
-CUDRIVE_BINARY(pow) CUDRIVE_BINARY(remainder)
+CUDRIVE_BINARY(remainder)
+
+namespace cudrive_math {
+template <class T, class U> struct common { typedef double type; };
+template <> struct common<float, float> { typedef float type; };
+// `std` gets only this one, since NVRTC's own `pow(float, int)` gives a float.
+template <class T, class U, class = CUDRIVE_WIDE(T), class = CUDRIVE_WIDE(U)>
+__device__ inline typename common<T, U>::type pow(T x, U y) {
+    return ::pow((typename common<T, U>::type)x, (typename common<T, U>::type)y);
+}
+// NVRTC's own give an int.
+#define CUDRIVE_TEST(f) \
+    template <class T, class = CUDRIVE_WIDE(T)> __device__ inline bool f(T x) { return ::f((typename common<T, T>::type)x); }
+CUDRIVE_TEST(isfinite) CUDRIVE_TEST(isinf) CUDRIVE_TEST(isnan) CUDRIVE_TEST(signbit)
+#undef CUDRIVE_TEST
+}
+using cudrive_math::pow;
 #undef CUDRIVE_WIDE
 #undef CUDRIVE_UNARY
 #undef CUDRIVE_BINARY
@@ -67,12 +83,13 @@ CUDRIVE_USING(ilogb) CUDRIVE_USING(ldexp) CUDRIVE_USING(lgamma) CUDRIVE_USING(ll
 CUDRIVE_USING(llround) CUDRIVE_USING(log) CUDRIVE_USING(log10) CUDRIVE_USING(log1p)
 CUDRIVE_USING(log2) CUDRIVE_USING(logb) CUDRIVE_USING(lrint) CUDRIVE_USING(lround)
 CUDRIVE_USING(modf) CUDRIVE_USING(nan) CUDRIVE_USING(nearbyint) CUDRIVE_USING(nextafter)
-CUDRIVE_USING(pow) CUDRIVE_USING(remainder) CUDRIVE_USING(remquo) CUDRIVE_USING(rint)
+CUDRIVE_USING(remainder) CUDRIVE_USING(remquo) CUDRIVE_USING(rint)
 CUDRIVE_USING(round) CUDRIVE_USING(scalbn) CUDRIVE_USING(sin) CUDRIVE_USING(sinh)
 CUDRIVE_USING(sqrt) CUDRIVE_USING(tan) CUDRIVE_USING(tanh) CUDRIVE_USING(tgamma)
 CUDRIVE_USING(trunc)
 #undef CUDRIVE_USING
-using ::isfinite; using ::isinf; using ::isnan; using ::signbit;
+using cudrive_math::pow; using ::powf;
+using cudrive_math::isfinite; using cudrive_math::isinf; using cudrive_math::isnan; using cudrive_math::signbit;
 }
 
 #endif

@@ -17,6 +17,7 @@ const HEADERS: &[(&[&str], &str)] = &[
     (&["array"], include_str!("array.cuh")),
     (&["assert.h", "cassert"], include_str!("assert.cuh")),
     (&["cub/cub.cuh"], include_str!("cub.cuh")),
+    (&[prelude::FAST_INTEGERS], include_str!("fast_integers.cuh")),
     (&["float.h", "cfloat"], include_str!("float.cuh")),
     (
         &["cuda_profiler_api.h", "nvtx3/nvToolsExt.h", "nvtx3/nvtx3.hpp"],

@@ -12,6 +12,7 @@ use crate::compile::pipeline::Job;
 
 /// What messages call the prelude.
 pub(super) const NAME: &str = "cudrive-prelude";
+pub(super) const FAST_INTEGERS: &str = "cudrive-fast-integers";
 /// The headers whose macros nvcc defines in any source.
 const ALWAYS_INCLUDED: [&str; 3] = ["limits.h", "math.h", "stdlib.h"];
 /// The other headers with macros and types, each of which takes one line.
@@ -28,7 +29,8 @@ pub(in crate::compile) struct Prelude {
 }
 
 impl Prelude {
-    /// The macros that the source asks about with `#if`, where a missing one would be no error.
+    /// The macros that the source asks about with `#if`, where a missing one would be no error,
+    /// and the types that would have another size than on the host.
     pub fn for_conditions(job: &Job<'_>) -> Self {
         let scans = job.unit.files.iter().map(|file| &file.scan);
         let given = job.options.macros.iter().filter_map(|option| words(&option[2..]).next());
@@ -40,6 +42,9 @@ impl Prelude {
             if line.is_some_and(|line| line.starts_with('#')) || name == "CUDART_VERSION" {
                 prelude.define(job, name);
             }
+        }
+        if uses_fast_integers(job) {
+            prelude.include(FAST_INTEGERS);
         }
         prelude
     }
@@ -117,6 +122,19 @@ impl Prelude {
         let includes = self.headers.iter().map(|name| format!("#include <{name}>\n"));
         format!("#line 1 \"{NAME}\"\n{}{}\n", String::from_iter(includes), self.lines.join("\n"))
     }
+}
+
+/// Whether the source names `int_fast16_t` or its kind, and does not define them itself.
+fn uses_fast_integers(job: &Job<'_>) -> bool {
+    let is_one =
+        |word: &str| matches!(word.trim_start_matches('u'), "int_fast16_t" | "int_fast32_t");
+    let defines_one = |line: &str| match line.strip_prefix("using ") {
+        Some(rest) => rest.contains('=') && words(rest).next().is_some_and(is_one),
+        None => defined_names(line.split(';').next().unwrap_or(line)).into_iter().any(is_one),
+    };
+    let texts = job.unit.files.iter().map(|file| &file.text).filter(|it| it.contains("int_fast"));
+    let lines = texts.flat_map(|text| text.lines()).filter(|line| words(line).any(is_one));
+    lines.clone().next().is_some() && !lines.map(str::trim).any(defines_one)
 }
 
 /// Whether a bare name may mean one in `std`.

@@ -5,7 +5,7 @@
 
 mod nesting;
 pub(super) mod stray;
-mod tokens;
+pub(super) mod tokens;
 
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! Splits C++ into rough tokens, in one pass, without ever failing.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Token<'a> {
+pub(in crate::compile) enum Token<'a> {
     Word(&'a str),
     /// A number, a string or a character.
     Literal,
@@ -12,7 +12,7 @@ pub(super) enum Token<'a> {
 
 /// Yields each token with its offset. Lines must end in `\n` alone.
 #[derive(Clone)]
-pub(super) struct Tokens<'a> {
+pub(in crate::compile) struct Tokens<'a> {
     pub text: &'a str,
     pub at: usize,
 }

@@ -3,6 +3,11 @@
 //! nvcc hands its arguments to a shell and splits them at commas. So it runs in a scratch folder
 //! on files with plain names, and the user's paths and macros go in a response file.
 
+mod dead_code;
+mod debug_ptx;
+mod host_uses;
+mod preprocessed;
+
 use std::cell::RefCell;
 use std::env;
 use std::fs;
@@ -10,15 +15,21 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::cache::{self, Dependencies};
-use super::diagnose::{self, host_calls};
+use super::diagnose;
 use super::pipeline::{Compiler, Job, Output, PROBE, Pass};
 use super::unit::FIRST_HEADER;
 use crate::{Arch, Error, ErrorKind, Result, toolkit};
 
-const MACROS: &str = include_str!("nvcc.cuh");
+const MACROS: &str = include_str!("names.cuh");
+const BOUNDS: &str = include_str!("bounds.cuh");
 /// These only let more sources compile. Without the first, a kernel's call of `std::min` is refused,
 /// or worse, is dropped with a warning if it stands in a `__host__ __device__` function.
 const ALWAYS: [&str; 2] = ["--expt-relaxed-constexpr", "--extended-lambda"];
+/// The options that would spoil the debug builds of [`host_uses`].
+const NOT_FOR_CHECKS: [&str; 5] =
+    ["--dopt", "--Ofast-compile", "--generate-line-info", "--Werror", "--disable-warnings"];
+const UNCHECKED: &str = "warning: this source does not compile with -G, so a use of a host function \
+                         or variable in its device code would go unnoticed\n";
 /// What a shell would act on.
 const SHELL_MARKS: [char; 8] = ['$', '`', '"', ';', '|', '&', '<', '>'];
 /// The variables that change what nvcc and the host's compiler do.
@@ -59,7 +70,7 @@ impl Nvcc {
             .map(|tool| real.with_file_name(format!("{tool}{}", env::consts::EXE_SUFFIX)));
         let programs = [&self.path].into_iter().chain(&tools).chain(&host);
         let stamps: Vec<_> = programs.map(|path| cache::stamp_of(path)).collect();
-        let settings = (VARIABLES.map(env::var_os), MACROS, ALWAYS);
+        let settings = (VARIABLES.map(env::var_os), MACROS, BOUNDS, ALWAYS);
         cache::digest(&(&self.path, &self.library_dirs, stamps, settings))
     }
 
@@ -135,15 +146,25 @@ impl Compiler for Nvcc {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         let scratch = Scratch::new(job, &self.library_dirs)?;
-        let step = |arguments: &[&str], kind: &str| {
+        let command = |arguments: &[&str], kind: &str| {
             let mut command = Command::new(&self.path);
             command.current_dir(scratch.dir.path()).env("TMPDIR", ".").args(arguments);
             command.args(["-Xcompiler", "@host.rsp", &format!("-arch={kind}_{}", pass.target)]);
-            command.args(pass.relocatable.then_some("-rdc=true")).args(ALWAYS).args(flags.clone());
-            match self.execute(&mut command)? {
-                (true, log) => Ok(log),
-                (false, log) => Err(self.explain(job, log)),
-            }
+            command.args(pass.relocatable.then_some("-rdc=true")).args(ALWAYS);
+            command
+        };
+        let step = |arguments: &[&str], kind: &str| match self
+            .execute(command(arguments, kind).args(flags.clone()))?
+        {
+            (true, log) => Ok(log),
+            (false, log) => Err(self.explain(job, log)),
+        };
+        let debug_build = |preprocessed: &str| {
+            let suits = |flag: &&String| !NOT_FOR_CHECKS.iter().any(|it| flag.starts_with(it));
+            scratch.write("debug.cup", preprocessed)?;
+            let mut command = command(&["-ptx", "-G", "debug.cup", "-o", "debug.ptx"], "compute");
+            let (has_built, log) = self.execute(command.args(flags.clone().filter(suits)))?;
+            Ok((has_built.then(|| scratch.read_text("debug.ptx")).transpose()?, log))
         };
         let to_ptx = |per_name: &str| {
             let uses =
@@ -160,10 +181,10 @@ impl Compiler for Nvcc {
         if !pass.probe {
             (output.ptx, output.log) = to_ptx("CUDRIVE_INSTANTIATE")?;
             self.read.borrow_mut().extend(prerequisites(&scratch.read_text("out.d")?));
-            if host_calls::warnings(&output.log).next().is_some()
-                && step(&["-ptx", "-G", "source.cu", "-o", "debug.ptx"], "compute").is_ok()
-            {
-                host_calls::refuse(job, &output.log, &scratch.read_text("debug.ptx")?)?;
+            step(&["-E", "source.cu", "-o", "source.cup"], "compute")?;
+            let preprocessed = scratch.read_text("source.cup")?;
+            if !host_uses::refuse(job, &preprocessed, pass.relocatable, debug_build)? {
+                output.log += UNCHECKED;
             }
         }
         if pass.cubin {
@@ -225,6 +246,9 @@ impl Scratch {
         // As system folders, these come after nvcc's own.
         let system = if cfg!(windows) { "-I" } else { "-isystem" };
         let words = words.chain(library_dirs.iter().map(|dir| flag(system, dir)));
+        scratch.write("cudrive-bounds.cuh", BOUNDS)?;
+        let bounds = ["-include", "cudrive-bounds.cuh"].into_iter().filter(|_| !cfg!(windows));
+        let words = words.chain(bounds.map(String::from));
         let quote =
             |word: String| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\""));
         scratch.write("host.rsp", &words.map(quote).collect::<String>())?;
