@@ -57,6 +57,29 @@ impl Target {
         matches!(self.kind, Kind::File(_))
     }
 
+    /// Whether it is a stream that leads where this process's standard output does.
+    pub fn is_standard_output(&self) -> bool {
+        #[cfg(unix)]
+        {
+            use std::os::fd::AsFd;
+            use std::os::unix::fs::MetadataExt;
+            let identity =
+                |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
+            let own = identity(match &self.kind {
+                Kind::File(_) => return false,
+                Kind::Device => fs::metadata(&self.given),
+                Kind::Descriptor(file) => file.metadata(),
+            });
+            let output = io::stdout().as_fd().try_clone_to_owned().map(File::from);
+            // Nothing can be mixed up in what discards it.
+            own.is_some()
+                && own == identity(output.and_then(|file| file.metadata()))
+                && own != identity(fs::metadata("/dev/null"))
+        }
+        #[cfg(not(unix))]
+        false
+    }
+
     /// Whether writing it changes the existing file `path`, by whatever name.
     pub fn changes(&self, path: &Path) -> bool {
         // Comparing opens both, which a pipe would notice.

@@ -9,6 +9,7 @@ mod report;
 mod scalar;
 mod watch;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -96,11 +97,7 @@ pub fn main(options: &Options) -> Result<()> {
     let name = options.words.first().map(String::as_str).filter(|it| argument::is_kernel_name(it));
     let arguments = parse_arguments(&options.words[usize::from(name.is_some())..], options)?;
     let input = Input::read(&options.file, name, &options.compile)?;
-    let mut out = match options.json {
-        true => console::reserve_stdout()
-            .map_err(|cause| failure!("cannot use standard output: {cause}"))?,
-        false => Box::new(std::io::stdout()),
-    };
+    let mut out = report_stream(&arguments, options.json)?;
 
     let context = open(options)?;
     let program = match input {
@@ -143,6 +140,23 @@ pub fn main(options: &Options) -> Result<()> {
     let mut times = repeats.collect::<Result<Vec<_>>>().map_err(Failure::late)?;
     times.extend(times.is_empty().then_some(first));
     Report { kernel: &kernel, grid, outputs, times }.deliver(&mut out, options.json)
+}
+
+/// Where the report goes. An array that is saved to standard output has that to itself, and failing
+/// that, so has JSON. All else then goes to standard error, what the kernel prints included.
+fn report_stream(arguments: &[Argument], as_json: bool) -> Result<Box<dyn Write>> {
+    let reserve = || {
+        console::reserve_stdout().map_err(|cause| failure!("cannot use standard output: {cause}"))
+    };
+    let targets = arguments.iter().filter_map(Argument::target);
+    match targets.filter(|target| target.is_standard_output()).count() {
+        0 if as_json => reserve(),
+        0 => Ok(Box::new(io::stdout())),
+        // The target has a descriptor of its own by now.
+        1 => reserve().map(|_| Box::new(io::stderr()) as _),
+        _ => Err(failure!("two outputs would be saved to standard output")
+            .note("a .npy file holds one array: save the other to a file")),
+    }
 }
 
 fn parse_arguments(words: &[String], options: &Options) -> Result<Vec<Argument>> {

@@ -235,6 +235,18 @@ fn open_descriptors_are_added_to() -> Outcome {
         let piped = shell.command("run mark.ptx out:i32:48=/dev/stdout 1").output()?;
         assert_eq!(piped.stdout, shell.read("a.npy"));
 
+        shell.write("two.cu", r#"__global__ void k(int* a, int* b) { *b = 42; printf("hi\n"); }"#);
+        let two =
+            |rest: &str| shell.command(&format!("run two.cu --grid 1 --block 1 {rest}")).output();
+        assert!(two("out:i32:1=alone.npy out:i32:1")?.status.success());
+        for option in ["", " --json"] {
+            let shared = two(&format!("out:i32:1=/dev/stdout out:i32:1{option}"))?;
+            assert_eq!(shared.stdout, shell.read("alone.npy"));
+            assert_has(&String::from_utf8_lossy(&shared.stderr), &["hi\n", "[42]"]);
+        }
+        let both = two("out:i32:1=/dev/stdout out:i32:1=/dev/fd/1")?;
+        assert_has(&String::from_utf8_lossy(&both.stderr), &["two outputs", "standard output"]);
+
         let mut command = shell.command("run mark.ptx out:i32:48=/dev/stdin 1");
         let refused = command.stdin(fs::File::open(shell.at("log"))?).output()?;
         assert_has(&String::from_utf8_lossy(&refused.stderr), &["not open for writing"]);
