@@ -220,7 +220,15 @@ impl<'a> Dag<'a> {
         }
         let mut shapes = self.leaves.iter().map(|leaf| &leaf.layout.shape);
         let first = shapes.next().copied().unwrap_or_default();
-        let shape = shapes.try_fold(first, |shape, next| shape.broadcast_with(next))?;
+        let shape = shapes.try_fold(first, |shape, next| shape.broadcast_with(next));
+        let shape = shape.map_err(|error| match self.vectors().next() {
+            Some(vector) => error.note(format!(
+                "a device vector's shape is its capacity, here {}, whatever its length: \
+                 `prefix` waits for the length and gives those elements",
+                vector.layout.shape[0]
+            )),
+            None => error,
+        })?;
         match self.vectors().find(|vector| vector.layout.shape != shape) {
             None => Ok(shape),
             Some(vector) => Err(super::layout::mismatch(format!(

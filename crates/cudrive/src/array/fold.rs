@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Result, Stream};
 pub(super) enum Fold {
     Sum,
     Product,
+    Cumprod,
     CheckedSum,
     CheckedProduct,
     CheckedCumsum,
@@ -47,6 +48,7 @@ impl Fold {
             Self::ArgMin => (12, "ArgMin"),
             Self::ArgMax => (13, "ArgMax"),
             Self::Custom(_) => (14, "Custom"),
+            Self::Cumprod => (15, "Cumprod"),
         }
     }
 
@@ -100,6 +102,7 @@ impl<'a> Folding<'a> {
         template: Template,
     ) -> Result<(Plan<'p>, Arc<Kernels>)> {
         let fold = match (&self.fold, template) {
+            (Fold::Product, Template::Scan) if !self.is_checked() => &Fold::Cumprod,
             (fold, _) if !self.is_checked() => fold,
             (Fold::Sum, Template::Scan) => &Fold::CheckedCumsum,
             (Fold::Sum, _) => &Fold::CheckedSum,

@@ -9,7 +9,17 @@ use cudrive_testkit::{Case, Outcome, cases};
 use crate::fixtures::together;
 
 pub fn cases() -> Vec<Case> {
-    cases! { each: f32_agrees_with_numpy, f64_agrees_with_numpy, small_whole_powers_are_exact; }
+    cases! {
+        each: f32_agrees_with_numpy, f64_agrees_with_numpy, small_whole_powers_are_exact,
+        a_running_product_starts_with_its_first_element;
+    }
+}
+
+fn a_running_product_starts_with_its_first_element(context: &Context) -> Outcome {
+    let (stream, infinity) = (context.stream()?, Complex::new(f32::INFINITY, 0.0));
+    let array = Array::full(&stream, [1], infinity)?;
+    assert_eq!(array.cumprod().to_vec(&stream)?, [infinity]);
+    Ok(())
 }
 
 type Wide = Complex<f64>;

@@ -81,6 +81,9 @@ fn the_host_sets_the_length(context: &Context) -> Outcome {
     values.set_len(&stream, 3)?;
     assert_eq!(total(&stream, &values)?.item(&stream)?, 7);
     refused(values.set_len(&stream, 4), InvalidInput, &["length of 4", "capacity of 3"]);
+    let pair = Array::<i32>::zeros(&stream, [2])?;
+    let unfit = (&values + &pair).sum().item(&stream).unwrap_err().to_string();
+    assert!(unfit.contains("its capacity, here 3"), "{unfit}");
     values.clear(&stream)?;
     assert_eq!(values.to_vec(&stream)?, []);
     let mut none = DeviceVec::with_capacity(&stream, 0)?;

@@ -56,6 +56,17 @@ struct Product : OnValues<S> {
     static INLINE Wide<S> combine(Wide<S> a, Wide<S> b) { return op::mul(a, b); }
 };
 
+// A running product starts with its first element as it is, as in NumPy. Multiplying by a complex 1
+// would not leave it so: the zero turns an infinite part into NaN.
+template <class S>
+struct Cumprod : Product<S> {
+    template <class T> static INLINE T combine(T a, T b) { return op::mul(a, b); }
+    template <class T> static INLINE Complex<T> combine(Complex<T> a, Complex<T> b) {
+        const Complex<T> one = {1, 0};
+        return a == one ? b : b == one ? a : op::mul(a, b);
+    }
+};
+
 template <class S, bool WantsLeast, bool NeedsAnElement>
 struct Extreme : OnValues<S> {
     static constexpr bool NEEDS_AN_ELEMENT = NeedsAnElement;
