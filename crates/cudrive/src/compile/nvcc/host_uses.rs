@@ -69,7 +69,7 @@ fn call_error(
         let (start, _) = line.split_once("): ")?;
         let (file, number) = start.rsplit_once('(')?;
         let place = Place::new(file, number.parse().ok()?);
-        (place.file == call.place.file).then(|| (place, line))
+        (place.file == call.place.file).then_some((place, line))
     });
     let nearest = complaints.min_by_key(|(place, _)| place.line.abs_diff(call.place.line));
     let (place, cause) = match nearest {
