@@ -205,7 +205,7 @@ impl Arena {
             Some(span) => span,
             None => {
                 // Much is free, but in pieces that are too small: the buffers are growing.
-                let is_growing = state.total > (state.peak.max(state.leased + room)) * 5 / 4;
+                let is_growing = state.total > 2 * state.peak.max(state.leased + room);
                 drop(state);
                 let roomy = is_growing.then(|| Allocation::from_cache(stream, 2 * room).ok());
                 let mut block =

@@ -82,7 +82,7 @@ fn growing_temporaries_stay_bounded(context: &Context) -> Outcome {
         Ok(total)
     })?;
     // With no sharing it would be 50.
-    assert!(growth <= 5.0, "{growth}");
+    assert!(growth <= 3.0, "{growth}");
     Ok(())
 }
 
