@@ -7,13 +7,13 @@ use cudrive::{Arch, KernelInfo, ParameterInfo, ParameterKind, Program};
 use serde_json::{Value, json};
 
 use crate::assemble::assemble;
-use crate::console;
 use crate::failure::Result;
 use crate::input::{self, CompileOptions, Input};
+use crate::{bundle, console};
 
 #[derive(Args)]
 pub struct Options {
-    /// PTX, a cubin, a fatbin or CUDA C++
+    /// PTX, a cubin, a fatbin, CUDA C++, or a bundle of array kernels
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
     /// Show this kernel alone
@@ -33,6 +33,9 @@ type DeclaredAndBuilt<'a> = (&'a KernelInfo, &'a KernelInfo);
 
 pub fn main(options: &Options) -> Result<()> {
     let name = options.kernel.as_deref();
+    if bundle::is_at(&options.file) {
+        return bundle::list(&options.file, name, options.json);
+    }
     let input = Input::read(&options.file, name, &options.compile)?;
     let program = input.program(|| input::arch_or_default(options.arch))?;
     let assembled = assemble(&program, input::arch_of(&program, options.arch)?)?;

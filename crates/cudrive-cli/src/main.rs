@@ -9,6 +9,7 @@ mod failure;
 
 mod array;
 mod assemble;
+mod bundle;
 mod compile;
 mod devices;
 mod doctor;
@@ -40,7 +41,7 @@ enum Command {
     Run(run::Options),
     /// Compile CUDA C++ to PTX or a cubin
     Compile(compile::Options),
-    /// List a file's kernels, with their parameters, registers and shared memory
+    /// List a file's kernels, with their parameters, registers and shared memory, or a bundle's
     Inspect(inspect::Options),
     /// Find the best block size, and what limits it, for a kernel or for given figures
     Occupancy(occupancy::Options),

@@ -20,7 +20,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// `compile` imports `program` and `toolkit`. No other of these modules imports another.
+// `compile` imports `program` and `toolkit`, and `bundle` imports `program`. There are no other imports among these.
+#[doc(hidden)] // For arrays, and for `cudrive inspect`.
+pub mod bundle;
 mod compile;
 pub mod occupancy;
 mod program;

@@ -9,7 +9,7 @@ pub fn all() -> Vec<cudrive_testkit::Case> {
             occupancy_from_figures, missing_tools_are_explained, completions_know_the_options,
             compile_says_what_it_did_not_do, an_old_architecture_gets_the_next_step,
             nvcc_options_stand_among_ours, shipped_code_keeps_its_types, inspect_shows_what_ptxas_thinks,
-            only_nvcc_is_advised_for_what_needs_it;
+            only_nvcc_is_advised_for_what_needs_it, inspect_lists_a_bundle;
     }
 }
 
@@ -37,6 +37,31 @@ fn occupancy_of_a_kernel_matches_its_figures(context: &Context) -> Outcome {
         assert_eq!(kernel[key], figures[key]);
     }
     assert_eq!(shell.json("occupancy mark.ptx")["block_size"], 48);
+    Ok(())
+}
+
+fn inspect_lists_a_bundle() -> Outcome {
+    use cudrive_program::bundle::{Bundle, Entry};
+    let (shell, mut bundle) = (Shell::new(), Bundle::default());
+    bundle.maker.release = "1.2.3".into();
+    for (source, description, major) in [(1, "sin(f32[])", 8), (2, "merge_sort", 7)] {
+        bundle.insert(Entry::new(
+            source,
+            description,
+            (12, 4),
+            cudrive::Arch::new(major, 0),
+            "ptx",
+        ));
+    }
+    let bytes = bundle.to_bytes();
+    shell.write("a.bundle", &bytes);
+    let facts =
+        ["2 array kernels, for cudrive 1.2.3", "sm_70 and later", "CUDA 12.4", "sin(f32[])"];
+    assert_has(&shell.ok("inspect a.bundle").out, &facts);
+    let sine = json!([{ "description": "sin(f32[])", "arch": "sm_80", "ptx_bytes": 3 }]);
+    assert_eq!(shell.json("inspect a.bundle sin")["kernels"], sine);
+    shell.write("a.bundle", &bytes[..bytes.len() - 1]);
+    shell.refuses("inspect a.bundle", &["a.bundle is damaged"]);
     Ok(())
 }
 

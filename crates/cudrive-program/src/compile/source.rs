@@ -171,6 +171,24 @@ impl Source {
     }
 }
 
+impl Source {
+    /// A digest of its text, and of the headers, macros and options that it was given. It is the same on
+    /// every system, whatever the line endings there. Files that it includes are not covered.
+    #[doc(hidden)] // For bundles of array kernels.
+    pub fn digest(&self) -> u128 {
+        let headers = self.headers.iter().flat_map(|(name, text)| [&**name, text]);
+        let defines = self.defines.iter().flat_map(|(name, value)| ["-D", name, value]);
+        let options = self.options.iter().map(String::as_str);
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        for text in [&*self.text].into_iter().chain(headers).chain(defines).chain(options) {
+            text.split('\r').for_each(|part| hasher.update(part.as_bytes()));
+            // No source holds a NUL.
+            hasher.update(&[0]);
+        }
+        hasher.digest128()
+    }
+}
+
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Source")

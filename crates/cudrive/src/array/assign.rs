@@ -6,9 +6,9 @@ use super::dag::Dag;
 use super::element::Accepts;
 use super::execute::{Target, execute};
 use super::layout::{Layout, mismatch};
-use super::planner::{Destination, Stages};
+use super::planner::{Destination, Goal};
 use super::view::require_one;
-use super::{Array, ArrayView, ArrayViewMut, Element, Expr, Reduction, Scan, dense};
+use super::{Array, ArrayView, ArrayViewMut, Element, Expr, Reduction, Scan, dense, supply};
 use crate::backend::Space;
 use crate::core::Region;
 use crate::graph::Parameter;
@@ -86,7 +86,7 @@ unsafe fn try_write_in_stages(
 ) -> Result<bool> {
     let (context, destination) =
         (stream.context(), Destination { layout, address: target.address() });
-    let stages = Stages::of_arrays(dag, &[destination], context.properties().multiprocessors())?;
+    let stages = supply::plan(context, dag, Goal::Arrays(&[destination]))?;
     // Another GPU's pinned memory is within reach, but its status is not.
     let reaches_status = || context.reaches(target.context(), Space::Device);
     if !stages.last().can_overwrite(dag, target)

@@ -1,19 +1,28 @@
-//! Each context's compiled stages. Below this, the disk cache serves other processes too.
+//! Each context's array kernels, and where it gets them: from the compiler, whose disk cache serves other
+//! processes too, or else from the [bundles](super::bundles) that the program has embedded.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 
+use super::bundles::{Collector, Need, embedded};
 use super::custom::Snippet;
 use super::dag::{Dag, Node};
 use super::planner::{Stage, Variant};
-use super::{codegen, custom};
-use crate::{Context, Kernel, Result};
+use super::recipe::Recipe;
+use super::{codegen, copy};
+use crate::{Context, ErrorKind, Kernel, Result, toolkit};
 
 type Map<T> = RwLock<HashMap<Box<[u64]>, T, BuildHasherDefault<KeyHasher>>>;
-type Key = SmallVec<[u64; 32]>;
+/// All that some kernels depend on. It is far quicker to make than their [`Recipe`].
+pub(super) type Key = SmallVec<[u64; 32]>;
+
+/// The first word of each key that is not a stage's. That of a stage starts with its schedule's number.
+pub(super) const FILE_KEY: u64 = u64::MAX;
+pub(super) const BUILT_IN_KEY: u64 = u64::MAX - 1;
 
 /// The kernel of the dense schedule for an elementwise expression.
 #[derive(Clone)]
@@ -25,9 +34,15 @@ pub(super) struct DenseKernel {
 }
 
 pub(super) struct KernelCache {
-    kernels: Map<Kernel>,
+    /// The kernels of each module.
+    modules: Map<Arc<[Kernel]>>,
     /// Some of the same kernels, under the nodes of their whole expressions.
     dense: Map<DenseKernel>,
+    /// The digests of the sources that have been looked for in bundles.
+    digests: Map<u128>,
+    /// There is an NVRTC that knows this context's device.
+    pub compiles: bool,
+    pub collector: Option<&'static Collector>,
     /// Where they are loaded.
     context: Context,
 }
@@ -52,31 +67,116 @@ impl Hasher for KeyHasher {
     }
 }
 
-/// How many kernels a context has loaded for expressions: one for each stage and each variant of a
-/// schedule that has been used. If this keeps growing, your program keeps compiling.
+/// How many kernels a context has loaded for arrays: one for each stage of an expression and each variant
+/// of a schedule that has been used, and those of copies, sorts and scatters. If this keeps growing, your
+/// program keeps compiling.
 pub fn cached_kernels(context: &Context) -> usize {
-    KernelCache::of(context).kernels.read().len()
+    KernelCache::of(context).modules.read().values().map(|kernels| kernels.len()).sum()
 }
 
 impl KernelCache {
     #[inline]
     pub(super) fn of(context: &Context) -> &Self {
-        let new = |context: &Context| {
-            Ok(Self { kernels: Map::default(), dense: Map::default(), context: context.clone() })
-        };
-        context.slot(new).expect("making it cannot fail")
+        context.slot(|context| Ok(Self::new(context))).expect("making it cannot fail")
+    }
+
+    #[cold]
+    fn new(context: &Context) -> Self {
+        let known = toolkit::nvrtc().map(|it| it.architectures()).unwrap_or_default();
+        Self {
+            modules: Map::default(),
+            dense: Map::default(),
+            digests: Map::default(),
+            compiles: known.iter().any(|&it| it <= context.properties().arch()),
+            collector: Collector::of_process(),
+            context: context.clone(),
+        }
+    }
+
+    /// The kernels under this key, which `load` loads if they are new.
+    #[inline]
+    pub(super) fn get_or_load(
+        &self,
+        key: &[u64],
+        load: impl FnOnce(&Context) -> Result<Arc<[Kernel]>>,
+    ) -> Result<Arc<[Kernel]>> {
+        if let Some(kernels) = self.modules.read().get(key) {
+            return Ok(kernels.clone());
+        }
+        let kernels = load(&self.context)?;
+        Ok(self.modules.write().entry(key.into()).or_insert(kernels).clone())
+    }
+
+    /// The kernels of a recipe, which is made only if they are new.
+    #[inline]
+    pub(super) fn get(
+        &self,
+        key: &[u64],
+        recipe: impl FnOnce() -> Recipe,
+    ) -> Result<Arc<[Kernel]>> {
+        self.get_or_load(key, |_| self.load(&recipe()))
+    }
+
+    /// Whether [`get`](Self::get) has somewhere to get them from.
+    pub(super) fn has(&self, key: &[u64], recipe: impl FnOnce() -> Recipe) -> bool {
+        if self.compiles || self.modules.read().contains_key(key) {
+            return true;
+        }
+        let known = self.digests.read().get(key).copied();
+        let digest = known.unwrap_or_else(|| {
+            let digest = recipe().source.digest();
+            *self.digests.write().entry(key.into()).or_insert(digest)
+        });
+        embedded::find(digest, self.context.properties().arch()).is_some()
+    }
+
+    /// Adds recipes to the bundle that this process is collecting, if there is one.
+    #[inline]
+    pub(super) fn collect(
+        &self,
+        key: impl FnOnce() -> Key,
+        recipes: impl FnOnce() -> Result<Vec<(Recipe, Need)>>,
+    ) -> Result<()> {
+        let arch = self.context.properties().arch();
+        self.collector.map_or(Ok(()), |collector| collector.add_once(&key(), arch, recipes))
+    }
+
+    #[cold]
+    fn load(&self, recipe: &Recipe) -> Result<Arc<[Kernel]>> {
+        let context = &self.context;
+        if !self.compiles
+            && let Some(module) = embedded::load(context, recipe)?
+        {
+            return recipe.kernels_in(&module);
+        }
+        // Without NVRTC this still tries nvcc, and looks for an NVRTC that was installed meanwhile.
+        let module = context.compile(&recipe.source).map_err(|error| match error.kind() {
+            ErrorKind::NotInstalled | ErrorKind::Unsupported if !self.compiles => {
+                embedded::missing(recipe, &error)
+            }
+            _ => recipe.blame(error),
+        })?;
+        recipe.kernels_in(&module)
     }
 
     #[inline]
-    pub(super) fn get(&self, dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Result<Kernel> {
-        let key = key(dag, stage, variant);
-        if let Some(kernel) = self.kernels.read().get(&key[..]) {
-            return Ok(kernel.clone());
-        }
-        let module = self.context.compile(&codegen::generate(dag, stage, variant));
-        let module = module.map_err(|error| custom::blame(error, codegen::snippets(dag, stage)))?;
-        let kernel = module.kernel(&format!("cudrive::{}", variant.schedule.kernel()))?;
-        Ok(self.kernels.write().entry(key[..].into()).or_insert(kernel).clone())
+    pub(super) fn of_stage(
+        &self,
+        dag: &Dag<'_>,
+        stage: &Stage,
+        variant: &Variant,
+    ) -> Result<Arc<[Kernel]>> {
+        self.get(&stage_key(dag, stage, variant), || codegen::recipe(dag, stage, variant))
+    }
+
+    /// Whether a stage is left to the built-in kernels.
+    #[inline]
+    pub(super) fn uses_built_in(&self, stage: &Stage) -> bool {
+        !self.compiles && copy::is_copy(stage)
+    }
+
+    pub(super) fn has_stage(&self, dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> bool {
+        self.has(&stage_key(dag, stage, variant), || codegen::recipe(dag, stage, variant))
     }
 
     /// The dense kernel that `plan` found for an expression of these nodes, now or earlier.
@@ -102,7 +202,7 @@ fn pack(fields: [u16; 4]) -> u64 {
 
 /// All that the generated source depends on. The nodes tell what each slot, scalar and draw is.
 #[inline]
-fn key(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Key {
+pub(super) fn stage_key(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Key {
     let mut key = Key::from_slice(&variant.words());
     key.push(pack([stage.outputs.len(), stage.folds.len(), 0, 0].map(|count| count as u16)));
     for output in &stage.outputs {
@@ -111,12 +211,16 @@ fn key(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Key {
     for folding in stage.foldings(dag) {
         key.push(folding.fold.code().into());
     }
-    push_steps(&mut key, &stage.nodes, codegen::snippets(dag, stage));
+    push_steps(&mut key, &stage.nodes, codegen::snippets(dag, stage).map(|it| &**it));
     key
 }
 
 #[inline]
-fn push_steps<'a>(key: &mut Key, nodes: &[Node], snippets: impl Iterator<Item = &'a Snippet>) {
+pub(super) fn push_steps<'a>(
+    key: &mut Key,
+    nodes: &[Node],
+    snippets: impl Iterator<Item = &'a Snippet>,
+) {
     key.push(nodes.len() as u64);
     for node in nodes {
         let input = |number: usize| node.inputs().get(number).map_or(u16::MAX, |&it| it);

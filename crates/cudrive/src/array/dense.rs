@@ -63,19 +63,20 @@ pub(super) unsafe fn try_write(
         region.require_reachable_from(context)?;
     }
     let plan = || {
+        // The collector must see each expression's own layouts.
+        if cache.collector.is_some() {
+            return Ok(None);
+        }
         let destination = Destination { layout, address: target.address() };
         let stages =
             Stages::of_arrays(dag, &[destination], context.properties().multiprocessors())?;
         let (stage, launch) = &stages.list[0];
         let (variant, threads) = (&launch.variant, launch.threads);
-        let kernel = (variant.schedule == Schedule::Dense)
-            .then(|| cache.get(dag, stage, variant))
-            .transpose()?;
-        Ok(kernel.map(|kernel| DenseKernel {
-            kernel,
-            threads,
-            places: threads * variant.packs * variant.width,
-        }))
+        if variant.schedule != Schedule::Dense || !cache.has_stage(dag, stage, variant) {
+            return Ok(None);
+        }
+        let kernel = cache.of_stage(dag, stage, variant)?[0].clone();
+        Ok(Some(DenseKernel { kernel, threads, places: threads * variant.packs * variant.width }))
     };
     let Some(DenseKernel { kernel, threads, places }) = cache.dense(dag, plan)? else {
         return Ok(false);

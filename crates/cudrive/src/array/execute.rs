@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::cache::KernelCache;
+use super::copy;
 use super::dag::Dag;
 use super::element::Dtype;
 use super::planner::{Launch, Place, Stage, Stages};
@@ -98,8 +99,12 @@ impl Run<'_> {
     /// stage's own.
     #[inline]
     unsafe fn launch(&self, stage: &Stage, launch: &Launch) -> Result<()> {
-        let kernel =
-            KernelCache::of(self.stream.context()).get(self.dag, stage, &launch.variant)?;
+        let cache = KernelCache::of(self.stream.context());
+        if cache.uses_built_in(stage) {
+            // SAFETY: it is a copy, and the caller promises its spans.
+            return unsafe { self.copy(stage) };
+        }
+        let kernels = cache.of_stage(self.dag, stage, &launch.variant)?;
         let (scratch, capacity);
         let mut args = Arguments::new();
         if launch.variant.schedule.has_scratch() {
@@ -124,7 +129,7 @@ impl Run<'_> {
             // SAFETY: the planner keeps a kernel within its slots and its scratch memory, and the caller
             // promises that these are the ones planned for. A selection heeds its capacity, `can_fail`
             // covers each status that is raised, and whoever made a snippet promised that it touches no memory.
-            unsafe { self.stream.launch_raw(&kernel, &launch.grid(), args) }
+            unsafe { self.stream.launch_raw(&kernels[0], &launch.grid(), args) }
         };
         if launch.has_totals_pass {
             let mut first = args.clone();
@@ -132,6 +137,30 @@ impl Run<'_> {
             run(&first)?;
         }
         run(&args)
+    }
+
+    /// # Safety
+    /// The stage [is a copy](copy::is_copy), and the memory of each of its slots is the span that was planned for.
+    #[inline(never)]
+    unsafe fn copy(&self, stage: &Stage) -> Result<()> {
+        let source = match stage.input_slots() {
+            [] => copy::Source::Value(&self.dag.scalars[usize::from(stage.scalars[0])]),
+            [slot, ..] => {
+                let region = self.memory(slot.place).expect("an array is memory");
+                copy::Source::Array(BufferArg::new(region, slot.dtype.stored(), Mode::Read))
+            }
+        };
+        // SAFETY: the caller promises the spans, and `execute`'s caller that the stage can overwrite its output.
+        unsafe { copy::launch(self.stream, stage, self.output(stage, 0), source) }
+    }
+
+    #[inline]
+    fn output(&self, stage: &Stage, number: usize) -> BufferArg<'_> {
+        let (slot, output) = (&stage.output_slots()[number], &stage.outputs[number]);
+        let region = self.memory(slot.place).expect("an output is memory");
+        let is_replaced = !output.has_gaps && stage.reads_of(self.dag, region).next().is_none();
+        let mode = if is_replaced { Mode::Overwrite } else { Mode::Update };
+        BufferArg::new(region, slot.dtype.stored(), mode)
     }
 
     /// Memory for a kernel's blocks to talk through.
@@ -145,11 +174,10 @@ impl Run<'_> {
     #[inline]
     fn push_outputs<'r>(&'r self, args: &mut Arguments<'r>, stage: &Stage) -> Result<()> {
         let can_fail = stage.can_fail(self.dag);
-        for (slot, output) in stage.output_slots().iter().zip(&stage.outputs) {
-            let region = self.memory(slot.place).expect("an output is memory");
-            let is_replaced = !output.has_gaps && stage.reads_of(self.dag, region).next().is_none();
-            let mode = if is_replaced { Mode::Overwrite } else { Mode::Update };
-            args.push(RawArg::of_buffer(BufferArg::new(region, slot.dtype.stored(), mode)));
+        for (number, slot) in stage.output_slots().iter().enumerate() {
+            let output = self.output(stage, number);
+            let region = output.region;
+            args.push(RawArg::of_buffer(output));
             args.push(match (slot.place, self.targets[0]) {
                 (Place::Result(_), Target::Vector { storage, header }) => {
                     let can_overflow = storage.bytes() / slot.dtype.size() < stage.shape.count();

@@ -2,7 +2,8 @@
 //!
 //! Operators and the methods of [`ArrayOps`] compute nothing: they build an [`Expr`]. Evaluating it
 //! runs as few fused kernels as it can, usually one, which its [`Plan`] shows. NVRTC compiles each kernel
-//! when it is first needed, and it then serves all sizes and scalar values that suit its schedule.
+//! when it is first needed, and it then serves all sizes and scalar values that suit its schedule. A program
+//! that [embeds its kernels](include_bundle) needs no NVRTC, and nor do copies and fills.
 //!
 //! ```
 //! use cudrive::array::{Array, ArrayOps};
@@ -29,8 +30,10 @@
 mod arg;
 mod assign;
 mod axis;
+mod bundles;
 mod cache;
 mod codegen;
+mod copy;
 mod custom;
 mod dag;
 mod dense;
@@ -57,6 +60,7 @@ mod planner;
 mod random;
 mod ranges;
 mod rearrange;
+mod recipe;
 mod reduce;
 mod reshape;
 mod scan;
@@ -67,12 +71,14 @@ mod softmax;
 mod sort;
 mod standalone;
 mod strided;
+mod supply;
 mod take;
 mod together;
 mod view;
 
 pub use assign::Assignable;
 pub use axis::{Axes, Axis};
+pub use bundles::add_bundle;
 pub use cache::cached_kernels;
 pub use custom::{Function, Operands, Operator, Signature};
 pub use element::{Bits, Element, Float, Inexact, Integer, Number, Ordered};
@@ -97,3 +103,6 @@ pub use together::{Elements, eval_all};
 pub use view::{ArrayView, ArrayViewMut};
 #[cfg(feature = "cublas")]
 pub(crate) use {element::Sealed as Values, expr::conjugate, layout::Sizes};
+
+#[doc(inline)]
+pub use crate::__include_bundle as include_bundle;

@@ -5,8 +5,8 @@ use std::fmt;
 use super::execute::{Target, execute};
 use super::layout::mismatch;
 use super::op::Op;
-use super::planner::Stages;
-use super::{Element, Expr, Plan};
+use super::planner::Goal;
+use super::{Element, Expr, Plan, supply};
 use crate::memory::Change;
 use crate::{Context, DeviceVec, Result, Stream};
 
@@ -45,8 +45,7 @@ impl<T: Element> Selection<'_, T> {
     /// Runs it, in place of a vector's contents. If that has too little room, it
     /// [overflows](DeviceVec#overflow). The host does not wait.
     pub fn eval_into(self, stream: &Stream, kept: &mut DeviceVec<T::Stored>) -> Result<()> {
-        let stages =
-            Stages::of_selection(&self.0.dag, stream.context().properties().multiprocessors())?;
+        let stages = supply::plan(stream.context(), &self.0.dag, Goal::Selection)?;
         kept.prepare_for(Change::Fill);
         let target = Target::Vector { storage: kept.storage().region(), header: kept.header() };
         // SAFETY: the stages are this expression's, and were planned for a vector.
@@ -55,8 +54,7 @@ impl<T: Element> Selection<'_, T> {
 
     /// The kernels that [`eval`](Self::eval) would launch in this context.
     pub fn plan(&self, context: &Context) -> Result<Plan> {
-        Stages::of_selection(&self.0.dag, context.properties().multiprocessors())
-            .map(|it| Plan::new(&it))
+        Plan::new(context, &self.0.dag, Goal::Selection)
     }
 
     /// Runs it, waits for the stream, and downloads the elements that were kept, and no others.

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use super::dag::Dag;
 use super::execute::{Target, execute};
 use super::layout::{Layout, Sizes};
-use super::planner::{Destination, Stages};
-use super::{Array, Element, Operands};
+use super::planner::{Destination, Goal};
+use super::{Array, Element, Operands, supply};
 use crate::core::Region;
 use crate::{Result, Stream};
 
@@ -64,8 +64,7 @@ unsafe fn write(dag: &Dag<'_>, stream: &Stream, arrays: &[(Layout, Region<'_>)])
         .collect();
     let targets: SmallVec<[_; 8]> =
         arrays.iter().map(|&(_, region)| Target::Array(region)).collect();
-    let stages =
-        Stages::of_arrays(dag, &destinations, stream.context().properties().multiprocessors())?;
+    let stages = supply::plan(stream.context(), dag, Goal::Arrays(&destinations))?;
     // SAFETY: the stages are this expression's, and were planned for arrays that the caller made to fit.
     unsafe { execute(stream, dag, &stages, &targets) }
 }

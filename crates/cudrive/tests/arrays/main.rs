@@ -5,6 +5,8 @@ mod blas;
 mod blas_accuracy;
 mod blas_order;
 mod blas_use;
+mod built_in;
+mod bundles;
 mod complex;
 mod custom;
 mod edge_cases;
@@ -38,6 +40,8 @@ fn main() -> std::process::ExitCode {
         blas_accuracy::cases(),
         blas_order::cases(),
         blas_use::cases(),
+        built_in::cases(),
+        bundles::cases(),
         complex::cases(),
         custom::cases(),
         edge_cases::cases(),

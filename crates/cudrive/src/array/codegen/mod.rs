@@ -1,13 +1,17 @@
 //! Writes the CUDA C++ for a stage: a few macros, constants and functions, around its schedule's kernel.
 
+mod formula;
 mod steps;
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::custom::{self, Snippet};
 use super::dag::Dag;
+use super::element::Dtype;
 use super::op::Op;
 use super::planner::{Kind, Phase, Schedule, Stage, Variant};
+use super::recipe::Recipe;
 use crate::Source;
 use crate::core::{LENGTH_BITS, Problem};
 
@@ -29,9 +33,28 @@ const SCHEDULES: [(&str, &str); 14] = files!("schedules/":
 
 /// The users' functions of a stage, and then its operators.
 #[inline]
-pub(super) fn snippets<'d>(dag: &'d Dag<'_>, stage: &Stage) -> impl Iterator<Item = &'d Snippet> {
+pub(super) fn snippets<'d>(
+    dag: &'d Dag<'_>,
+    stage: &Stage,
+) -> impl Iterator<Item = &'d Arc<Snippet>> {
     let functions = stage.snippets.iter().map(|&index| &dag.snippets[usize::from(index)]);
-    functions.chain(stage.foldings(dag).filter_map(|it| it.fold.snippet())).map(|it| &**it)
+    functions.chain(stage.foldings(dag).filter_map(|it| it.fold.snippet()))
+}
+
+pub(super) fn recipe(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Recipe {
+    Recipe {
+        source: generate(dag, stage, variant),
+        kernels: vec![variant.schedule.kernel()],
+        description: formula::describe(dag, stage, variant),
+        snippets: snippets(dag, stage).cloned().collect(),
+        has_bf16: stage.nodes.iter().any(|node| node.dtype == Dtype::Bf16),
+    }
+}
+
+/// All that stages' sources are made of, for the version of a bundle. It cannot be compiled.
+pub(super) fn every_file() -> Source {
+    let template = Source::new(include_str!("../kernels/expression.cu"));
+    with_headers(template, HEADERS.into_iter().chain(SCHEDULES))
 }
 
 pub(super) fn generate(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Source {
@@ -100,7 +123,7 @@ pub(super) fn generate(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Sourc
         schedule = schedule.kernel(),
     );
     // Users' code comes last, so that whatever it leaves open cannot spoil ours.
-    custom::define(&mut text, snippets(dag, stage));
+    custom::define(&mut text, snippets(dag, stage).map(|it| &**it));
 
     let kernel = SCHEDULES.into_iter().filter(|(name, _)| *name == schedule.kernel());
     let headers =

@@ -64,9 +64,10 @@ impl Stage {
         AxisSet::all(&self.shape)
     }
 
+    /// Whether it gets the most general variant of a schedule. A general stage does at any size.
     #[inline]
     pub fn is_small(&self) -> bool {
-        self.shape.count() <= SMALL
+        self.is_general || self.shape.count() <= SMALL
     }
 
     /// The group of these axes, given from the innermost.
@@ -187,7 +188,7 @@ impl Stage {
                 _ => return None,
             }
         }
-        Some(constant)
+        (!self.is_general).then_some(constant)
     }
 
     /// A bit for each slot that passes the test.

@@ -53,8 +53,9 @@ impl<'a> Geometry<'a> {
     /// Completes the variant with what the groups decide.
     pub fn launch(&self, stage: &Stage, mut variant: Variant, blocks: [usize; 2]) -> Launch {
         let count: usize = stage.shape.iter().map(|&size| size.max(1)).product();
-        variant.is_wide =
-            count > MAX_NARROW_COUNT || stage.slots.iter().any(|it| it.span > MAX_NARROW_SPAN);
+        variant.is_wide = stage.is_general
+            || count > MAX_NARROW_COUNT
+            || stage.slots.iter().any(|it| it.span > MAX_NARROW_SPAN);
         variant.groups = self.groups.len();
         // A device vector's one axis leaves room among the parameters for the lengths.
         let is_specialised = !stage.is_small() || stage.vectors() > 0;

@@ -163,6 +163,8 @@ pub struct Stage {
     pub draws: SmallVec<[u16; 4]>,
     pub snippets: SmallVec<[u16; 4]>,
     pub folds: SmallVec<[u16; 4]>,
+    /// Its variant must not depend on its layouts, as in a [fallback](super::fallback).
+    pub is_general: bool,
 }
 
 impl Stage {
@@ -180,6 +182,7 @@ impl Stage {
             draws: SmallVec::new(),
             snippets: SmallVec::new(),
             folds: SmallVec::new(),
+            is_general: false,
         }
     }
 

@@ -2,10 +2,10 @@
 
 use super::job::{Combine, HEADERS, Job};
 use crate::array::element::Dtype;
-use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary};
+use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary, Variant};
 use crate::{Grid, Result, Stream};
 
-const FILE: KernelFile = KernelFile {
+pub(super) const FILE: KernelFile = KernelFile {
     name: "atomic.cu",
     text: include_str!("kernels/atomic.cu"),
     headers: HEADERS,
@@ -54,22 +54,33 @@ fn staged_identity(combine: Combine, total: Dtype) -> u32 {
     }
 }
 
-fn loads(job: &Job<'_>) -> usize {
-    if job.is_flat() { FLAT_LOADS } else { AXIS_LOADS }
+fn loads(is_flat: bool) -> usize {
+    if is_flat { FLAT_LOADS } else { AXIS_LOADS }
 }
 
-fn macros(job: &Job<'_>, route: Route) -> Macros {
+/// Those that [`scatter`] chooses among, by the job's shapes.
+pub(super) fn variants(job: &Job<'_>) -> Vec<Variant> {
+    let routes = |is_flat| match job.options.combine {
+        Combine::Put => &[Route::Direct][..],
+        _ if is_flat => &[Route::Direct, Route::Bins(1), Route::Cache],
+        _ => &[Route::Direct, Route::Bins(1)],
+    };
+    let of = |&is_flat| routes(is_flat).iter().map(move |&it| (&FILE, macros(job, is_flat, it)));
+    job.flatnesses().iter().flat_map(of).collect()
+}
+
+fn macros(job: &Job<'_>, is_flat: bool, route: Route) -> Macros {
     let route = match route {
         Route::Direct => "DIRECT",
         Route::Bins(_) => "BINS",
         Route::Cache => "CACHE",
     };
-    let mut macros = job.macros();
+    let mut macros = job.macros(is_flat);
     macros.extend([
         ("ROUTE", Macro::Text(route)),
         ("IS_COUNTING", Macro::flag(job.values.is_none())),
         ("THREADS", Macro::size(THREADS)),
-        ("LOADS", Macro::size(loads(job))),
+        ("LOADS", Macro::size(loads(is_flat))),
     ]);
     macros
 }
@@ -88,9 +99,9 @@ pub(super) unsafe fn scatter(stream: &Stream, job: &Job<'_>) -> Result<()> {
         None => Route::Direct,
     };
     let copies = if let Route::Bins(copies) = route { copies } else { 0 };
-    let kernels = FILE.load(stream.context(), &macros(job, route))?;
+    let kernels = FILE.load(stream.context(), &macros(job, job.is_flat(), route))?;
     let grid = if let Route::Direct = route {
-        Grid::new(places.div_ceil(loads(job) * THREADS).min(i32::MAX as usize), THREADS)
+        Grid::new(places.div_ceil(loads(job.is_flat()) * THREADS).min(i32::MAX as usize), THREADS)
     } else {
         let (bytes, bins) = (targets * copies * bin_bytes, if copies > 0 { targets } else { 0 });
         let resident = kernels[0].occupancy(THREADS as u32, bytes)?.blocks_per_multiprocessor();
@@ -129,7 +140,7 @@ mod tests {
 
     #[test]
     fn it_compiles_for_gpus() -> Result<()> {
-        Job::with_example(|job| assert_portable(&FILE, &macros(job, Route::Cache)))
+        Job::with_example(|job| assert_portable(&FILE, &macros(job, true, Route::Cache)))
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::{atomic, ordered};
 use crate::array::element::Dtype;
 use crate::array::layout::Layout;
 use crate::array::sort::rows::as_bits;
-use crate::array::standalone::{Macro, Macros, pass_statuses};
+use crate::array::standalone::{Macro, Macros, are_available, collect, pass_statuses};
 use crate::core::{BufferArg, Mode, Problem, Region};
 use crate::{Error, ErrorKind, Result, Stream};
 
@@ -121,7 +121,12 @@ impl<'a> Job<'a> {
         let could_tear =
             self.options.combine == Combine::Put && matches!(self.dtype(), Dtype::C32 | Dtype::C64);
         let is_sparse = self.is_staged() && targets > LARGE_TARGET && targets / SPARSENESS > places;
-        let is_ordered = could_tear || is_sparse || self.options.is_repeatable && depends_on_order;
+        let needs_order = could_tear || self.options.is_repeatable && depends_on_order;
+        let context = stream.context();
+        let is_ordered =
+            needs_order || is_sparse && are_available(context, || ordered::variants(self));
+        collect(context, || if is_ordered { ordered::variants(self) } else { Vec::new() })?;
+        collect(context, || if needs_order { Vec::new() } else { atomic::variants(self) })?;
         if places == 0 || is_ordered || self.is_staged() {
             let values = self.values.map(|it| it.region);
             let sources = [Some(self.indices.region), values, self.edges(), self.in_use];
@@ -210,8 +215,13 @@ impl<'a> Job<'a> {
         matches!(self.indices.layout.shape[..], [1, _, 1])
     }
 
+    /// What [`is_flat`](Self::is_flat) could be for other shapes. A histogram's walk is always flat.
+    pub fn flatnesses(&self) -> &'static [bool] {
+        if matches!(self.lookup, Lookup::Index) { &[true, false] } else { &[true] }
+    }
+
     /// What `combine.cuh` and `walk.cuh` need.
-    pub fn macros(&self) -> Macros {
+    pub fn macros(&self, is_flat: bool) -> Macros {
         let (stored, combine) = match self.options.combine {
             Combine::Put => (self.total(), "PUT"),
             Combine::Add => (self.dtype(), "ADD"),
@@ -233,7 +243,7 @@ impl<'a> Job<'a> {
             ("IS_CHECKED", Macro::flag(self.is_checked())),
             ("INDEX_TYPE", Macro::Text(self.indices.dtype.cpp())),
             ("LOOKUP", Macro::Text(lookup)),
-            ("IS_FLAT", Macro::flag(self.is_flat())),
+            ("IS_FLAT", Macro::flag(is_flat)),
             ("SUM_OUT_OF_RANGE", Macro::Number(Problem::SumOutOfRange.word() | type_code)),
             ("INDEX_OUT_OF_RANGE", Macro::Number(Problem::IndexOutOfRange.word())),
             ("NEGATIVE_BIN", Macro::Number(Problem::NegativeBin.word())),

@@ -13,6 +13,8 @@ pub use histogram::Histogram;
 
 use super::{ArrayOps, Expr, Selection, iota};
 
+pub(super) const FILES: &[&super::standalone::KernelFile] = &[&atomic::FILE, &ordered::FILE];
+
 pub(super) fn nonzero(mask: Expr<'_, bool>) -> Selection<'_, u64> {
     // A mask that has no shape brings its own error along.
     iota(mask.shape().unwrap_or_default()).select(mask)

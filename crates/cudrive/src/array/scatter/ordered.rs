@@ -2,12 +2,12 @@
 
 use super::job::{HEADERS, Job, Walk};
 use crate::array::element::Dtype;
-use crate::array::sort::rows::{KeyOrder, Payload, Rows, Sorted};
+use crate::array::sort::rows::{KeyOrder, Payload, PayloadType, Rows, Sorted};
 use crate::array::sort::schedule;
-use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary};
+use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary, Variant};
 use crate::{Grid, Kernel, Result, Stream};
 
-const FILE: KernelFile = KernelFile {
+pub(super) const FILE: KernelFile = KernelFile {
     name: "ordered.cu",
     text: include_str!("kernels/ordered.cu"),
     headers: HEADERS,
@@ -21,7 +21,8 @@ const SPAN: usize = 32;
 /// # Safety
 /// The job's regions have room for its shapes, and it has values, at least one.
 pub(super) unsafe fn scatter(stream: &Stream, job: &Job<'_>) -> Result<()> {
-    let (kernels, walk) = (FILE.load(stream.context(), &macros(job))?, job.walk());
+    let macros = macros(job, job.is_flat(), destination_type(job));
+    let (kernels, walk) = (FILE.load(stream.context(), &macros)?, job.walk());
 
     // Lines that share their indices share one sort.
     let is_shared = job.indices.layout.axes().step_by(2).all(|(size, step)| size == 1 || step == 0);
@@ -61,10 +62,19 @@ pub(super) unsafe fn scatter(stream: &Stream, job: &Job<'_>) -> Result<()> {
     }
 }
 
-fn macros(job: &Job<'_>) -> Macros {
-    let mut macros = job.macros();
+/// Those that [`scatter`] and its sort choose among, by the job's shapes.
+pub(super) fn variants(job: &Job<'_>) -> Vec<Variant> {
+    let of = |dtype| {
+        let own = job.flatnesses().iter().map(move |&is_flat| (&FILE, macros(job, is_flat, dtype)));
+        own.chain(schedule::variants(KeyOrder { dtype, descends: false }, PayloadType::Indices))
+    };
+    [Dtype::U32, Dtype::U64].into_iter().flat_map(of).collect()
+}
+
+fn macros(job: &Job<'_>, is_flat: bool, destination: Dtype) -> Macros {
+    let mut macros = job.macros(is_flat);
     macros.push(("SPAN", Macro::size(SPAN)));
-    macros.push(("DESTINATION_TYPE", Macro::Text(destination_type(job).cpp())));
+    macros.push(("DESTINATION_TYPE", Macro::Text(destination.cpp())));
     macros
 }
 
@@ -110,6 +120,6 @@ mod tests {
 
     #[test]
     fn it_compiles_for_gpus() -> Result<()> {
-        Job::with_example(|job| assert_portable(&FILE, &macros(job)))
+        Job::with_example(|job| assert_portable(&FILE, &macros(job, true, Dtype::U32)))
     }
 }

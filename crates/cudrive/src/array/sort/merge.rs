@@ -1,11 +1,11 @@
 //! Sorts rows that fit in a block, in one launch.
 
-use super::rows::{KEY_HEADER, KeyOrder, Payload, Rows, Sorted, as_bits};
+use super::rows::{KEY_HEADER, KeyOrder, PayloadType, Rows, Sorted, as_bits};
 use crate::array::element::Dtype;
-use crate::array::standalone::{Arguments, KernelFile, Macro, Macros};
+use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Variant};
 use crate::{Grid, Result, Stream};
 
-const FILE: KernelFile = KernelFile {
+pub(super) const FILE: KernelFile = KernelFile {
     name: "merge.cu",
     text: include_str!("kernels/merge.cu"),
     headers: KEY_HEADER,
@@ -39,11 +39,15 @@ fn macros(order: KeyOrder, value: Dtype) -> Macros {
     macros
 }
 
+pub(super) fn variant(order: KeyOrder, payload: PayloadType) -> Variant {
+    let value = if let PayloadType::Values(dtype) = payload { dtype } else { Dtype::U64 };
+    (&FILE, macros(order, value))
+}
+
 /// # Safety
 /// The regions have room, as [`Rows::assert_room`] says, and a row has from 1 to [`longest_row`] keys.
 pub(super) unsafe fn sort(stream: &Stream, rows: &Rows<'_>, out: &Sorted<'_>) -> Result<()> {
-    let value = if let Payload::Values(_, dtype) = rows.payload { dtype } else { Dtype::U64 };
-    let kernels = FILE.load(stream.context(), &macros(rows.order, value))?;
+    let kernels = FILE.load(stream.context(), &variant(rows.order, rows.payload.to_type()).1)?;
     let team = rows.length.div_ceil(ITEMS);
     let per_block = (USUAL_THREADS / team).clamp(1, rows.count);
     let threads = (per_block * team).next_multiple_of(32);

@@ -15,3 +15,6 @@ mod unique;
 pub use builders::{ArgSort, Sort, SortByKey, SortWithIndices, TopK};
 pub use search::Search;
 pub use unique::Unique;
+
+pub(super) const FILES: &[&super::standalone::KernelFile] =
+    &[&merge::FILE, &radix::FILE, &search::FILE, &shortlist::FILE];

@@ -1,11 +1,11 @@
 //! Sorts long rows, with one launch to count their digits and one more for each byte of a key.
 
-use super::rows::{KEY_HEADER, KeyOrder, Payload, Rows, Sorted, as_bits};
+use super::rows::{KEY_HEADER, KeyOrder, Payload, PayloadType, Rows, Sorted, as_bits};
 use crate::array::element::Dtype;
-use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary};
+use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary, Variant};
 use crate::{Grid, Result, Stream};
 
-const FILE: KernelFile = KernelFile {
+pub(super) const FILE: KernelFile = KernelFile {
     name: "radix.cu",
     text: include_str!("kernels/radix.cu"),
     headers: KEY_HEADER,
@@ -36,7 +36,21 @@ struct Types {
     count: Dtype,
 }
 
+pub(super) fn variants(order: KeyOrder, payload: PayloadType) -> [Variant; 2] {
+    [false, true].map(|is_wide| (&FILE, Types::new(order, payload, is_wide).macros()))
+}
+
 impl Types {
+    fn new(order: KeyOrder, payload: PayloadType, is_wide: bool) -> Self {
+        let count = if is_wide { Dtype::U64 } else { Dtype::U32 };
+        let value = match payload {
+            PayloadType::Nothing => None,
+            PayloadType::Indices => Some(count),
+            PayloadType::Values(dtype) => Some(dtype),
+        };
+        Self { order, value, count }
+    }
+
     /// The size of a key with its value.
     fn item_bytes(self) -> usize {
         self.order.dtype.size() + self.value.map_or(0, Dtype::size)
@@ -96,13 +110,8 @@ pub(super) unsafe fn sort(
     out: &Sorted<'_>,
     is_wide: bool,
 ) -> Result<()> {
-    let count = if is_wide { Dtype::U64 } else { Dtype::U32 };
-    let value = match rows.payload {
-        Payload::Nothing => None,
-        Payload::Indices => Some(count),
-        Payload::Values(_, dtype) => Some(dtype),
-    };
-    let types = Types { order: rows.order, value, count };
+    let types @ Types { value, count, .. } =
+        Types::new(rows.order, rows.payload.to_type(), is_wide);
     let kernels = FILE.load(stream.context(), &types.macros())?;
     let (passes, flip, all) = (rows.digits, rows.order.flip(), rows.count * rows.length);
     let (key_size, value_size) = (rows.order.dtype.size(), value.map_or(0, Dtype::size));

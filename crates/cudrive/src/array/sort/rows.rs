@@ -61,7 +61,23 @@ pub(in crate::array) enum Payload<'a> {
     Values(Region<'a>, Dtype),
 }
 
+/// A [`Payload`] without its memory, which is all that kernels are compiled for.
+#[derive(Clone, Copy)]
+pub(in crate::array) enum PayloadType {
+    Nothing,
+    Indices,
+    Values(Dtype),
+}
+
 impl<'a> Payload<'a> {
+    pub fn to_type(self) -> PayloadType {
+        match self {
+            Self::Nothing => PayloadType::Nothing,
+            Self::Indices => PayloadType::Indices,
+            Self::Values(_, dtype) => PayloadType::Values(dtype),
+        }
+    }
+
     pub fn values(self) -> Option<Region<'a>> {
         match self {
             Self::Values(region, _) => Some(region),

@@ -1,26 +1,43 @@
 //! Chooses the kernels for a sort, by the length of its rows and by how much of each is wanted.
 
-use super::rows::{Rows, Sorted};
+use super::rows::{KeyOrder, PayloadType, Rows, Sorted};
 use super::{merge, radix, shortlist};
-use crate::array::standalone::pass_statuses;
+use crate::array::standalone::{Variant, are_available, collect, pass_statuses};
 use crate::core::Mode;
 use crate::{Result, Stream};
 
 /// Sorts each row stably.
 pub(in crate::array) fn sort(stream: &Stream, rows: &Rows<'_>, out: &Sorted<'_>) -> Result<()> {
     rows.assert_room(out);
+    let (context, payload) = (stream.context(), rows.payload.to_type());
+    let may_narrow = matches!(payload, PayloadType::Indices) && out.kept < rows.length;
+    collect(context, || variants(rows.order, payload))?;
+    collect(context, || if may_narrow { narrowing_variants(rows.order) } else { Vec::new() })?;
     if rows.count * out.kept == 0 {
         let sources = [Some(rows.keys), rows.payload.values(), rows.in_use];
         return pass_statuses(stream, &sources, &[Some(out.keys), out.values], Mode::Overwrite);
     }
     // SAFETY: the regions have just been found to have room, and there is something to sort.
     unsafe {
-        if let Some(shortlist) = shortlist::narrow(stream, rows, out.kept)? {
+        if may_narrow
+            && are_available(context, || narrowing_variants(rows.order))
+            && let Some(shortlist) = shortlist::narrow(stream, rows, out.kept)?
+        {
             sort_whole(stream, &shortlist.rows(rows), out)
         } else {
             sort_whole(stream, rows, out)
         }
     }
+}
+
+/// Between them, these sort rows of any length.
+pub(in crate::array) fn variants(order: KeyOrder, payload: PayloadType) -> Vec<Variant> {
+    radix::variants(order, payload).into_iter().chain([merge::variant(order, payload)]).collect()
+}
+
+/// With these too, the first few of a row are found without sorting the rest.
+fn narrowing_variants(order: KeyOrder) -> Vec<Variant> {
+    shortlist::variants(order).into_iter().chain(variants(order, shortlist::PAYLOAD)).collect()
 }
 
 /// # Safety

@@ -2,12 +2,12 @@
 //!
 //! Each round keeps `k` of each chunk in their old order, so ties still go to the lowest index.
 
-use super::rows::{KEY_HEADER, KeyOrder, Payload, Rows};
+use super::rows::{KEY_HEADER, KeyOrder, Payload, PayloadType, Rows};
 use crate::array::element::Dtype;
-use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary};
+use crate::array::standalone::{Arguments, KernelFile, Macro, Macros, Temporary, Variant};
 use crate::{Grid, Result, Stream};
 
-const FILE: KernelFile = KernelFile {
+pub(super) const FILE: KernelFile = KernelFile {
     name: "shortlist.cu",
     text: include_str!("kernels/shortlist.cu"),
     headers: KEY_HEADER,
@@ -60,6 +60,13 @@ fn macros(order: KeyOrder, threads: usize) -> Macros {
     let mut macros = order.macros();
     macros.push(("THREADS", Macro::size(threads)));
     macros
+}
+
+/// What moves with the keys of a shortlist.
+pub(super) const PAYLOAD: PayloadType = PayloadType::Values(Dtype::U64);
+
+pub(super) fn variants(order: KeyOrder) -> [Variant; 2] {
+    [THREADS, MOST_THREADS].map(|threads| (&FILE, macros(order, threads)))
 }
 
 /// Gives nothing if the rows had better be sorted as they are. Otherwise at least `k` of each are left.

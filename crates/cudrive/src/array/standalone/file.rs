@@ -1,13 +1,14 @@
-//! A file of kernels, and each context's compiled variants of it.
+//! A file of kernels, whose variants are kept in the same cache as expressions' kernels.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use smallvec::SmallVec;
 
+use crate::array::bundles::Need;
+use crate::array::cache::{FILE_KEY, KernelCache, Key};
 use crate::array::codegen::{local, with_headers};
+use crate::array::recipe::Recipe;
 use crate::{Context, Kernel, Result, Source};
 
 const HEADERS: [(&str, &str); 2] = [
@@ -25,7 +26,7 @@ pub(in crate::array) struct KernelFile {
 }
 
 /// A macro's value.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::array) enum Macro {
     Text(&'static str),
     Number(u64),
@@ -52,28 +53,69 @@ impl fmt::Display for Macro {
 
 pub(in crate::array) type Macros = SmallVec<[(&'static str, Macro); 16]>;
 
-/// A file's name, and the values of its macros.
-type Variant = (&'static str, SmallVec<[Macro; 16]>);
+/// A file, with the values of its macros.
+pub(in crate::array) type Variant = (&'static KernelFile, Macros);
 
-struct Cache {
-    loaded: RwLock<HashMap<Variant, Arc<[Kernel]>>>,
-    /// Where they are loaded.
-    context: Context,
+/// If a bundle is being collected, adds these variants to it. Each is [loaded](KernelFile::load) for some
+/// sizes only, so work that uses one of them names them all.
+#[inline]
+pub(in crate::array) fn collect(
+    context: &Context,
+    variants: impl FnOnce() -> Vec<Variant>,
+) -> Result<()> {
+    let cache = KernelCache::of(context);
+    if cache.collector.is_some() {
+        for (file, macros) in variants() {
+            file.collect(cache, &macros)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether these can all be loaded. Work asks this of variants that it can do without.
+#[inline]
+pub(in crate::array) fn are_available(
+    context: &Context,
+    variants: impl FnOnce() -> Vec<Variant>,
+) -> bool {
+    let cache = KernelCache::of(context);
+    let has = |(file, macros): &Variant| cache.has(&file.key(macros), || file.recipe(macros));
+    cache.compiles || variants().iter().all(has)
 }
 
 impl KernelFile {
     /// Its kernels, in the order in which it lists them.
     pub fn load(&self, context: &Context, macros: &Macros) -> Result<Arc<[Kernel]>> {
-        let new = |it: &Context| Ok(Cache { loaded: RwLock::default(), context: it.clone() });
-        let Cache { loaded, context } = context.slot(new)?;
-        let variant = (self.name, macros.iter().map(|&(_, value)| value).collect());
-        if let Some(kernels) = loaded.read().get(&variant) {
-            return Ok(kernels.clone());
+        let cache = KernelCache::of(context);
+        self.collect(cache, macros)?;
+        cache.get(&self.key(macros), || self.recipe(macros))
+    }
+
+    fn collect(&self, cache: &KernelCache, macros: &Macros) -> Result<()> {
+        cache.collect(|| self.key(macros), || Ok(vec![(self.recipe(macros), Need::Required)]))
+    }
+
+    fn key(&self, macros: &Macros) -> Key {
+        let word = |value: Macro| match value {
+            Macro::Text(text) => xxhash_rust::xxh3::xxh3_64(text.as_bytes()),
+            Macro::Number(number) => number,
+        };
+        let values = macros.iter().map(|&(_, value)| word(value));
+        [FILE_KEY, word(Macro::Text(self.name))].into_iter().chain(values).collect()
+    }
+
+    fn recipe(&self, macros: &Macros) -> Recipe {
+        let types = macros.iter().filter(|(_, value)| matches!(value, Macro::Text(_)));
+        let types: Vec<_> =
+            types.map(|(name, value)| format!("{} {value}", name.to_lowercase())).collect();
+        let separator = if types.is_empty() { "" } else { ": " };
+        Recipe {
+            source: self.source(macros),
+            kernels: self.kernels.into(),
+            description: [self.kernels.join(" and "), types.join(", ")].join(separator),
+            snippets: Vec::new(),
+            has_bf16: false,
         }
-        let module = context.compile(&self.source(macros))?;
-        let kernels = self.kernels.iter().map(|name| module.kernel(&format!("cudrive::{name}")));
-        let kernels = kernels.collect::<Result<_>>()?;
-        Ok(loaded.write().entry(variant).or_insert(kernels).clone())
     }
 
     pub fn source(&self, macros: &Macros) -> Source {

@@ -10,7 +10,7 @@ use crate::array::{Array, Element};
 use crate::core::{BufferArg, LENGTH_BITS, Problem, Region};
 use crate::{DeviceVec, Error, ErrorKind, Grid, Kernel, Result, Stream};
 
-const FILE: KernelFile = KernelFile {
+pub(super) const FILE: KernelFile = KernelFile {
     name: "length.cu",
     text: include_str!("kernels/length.cu"),
     headers: &[],

@@ -1,7 +1,8 @@
 //! Support for kernels that depend on element types, and never on an expression: sorts and scatters.
 //!
 //! They read plain memory, so an operand that is an expression is evaluated first. Sizes are arguments,
-//! and a variant is compiled when it is first needed.
+//! and a variant is compiled when it is first needed. Where sizes choose among variants, the work names them
+//! all to [`collect`], so that a bundle serves every size.
 
 mod arguments;
 mod file;
@@ -12,7 +13,9 @@ mod temporary;
 pub(super) use arguments::{Arguments, pass_statuses};
 #[cfg(test)]
 pub(super) use file::assert_portable;
-pub(super) use file::{KernelFile, Macro, Macros};
+pub(super) use file::{KernelFile, Macro, Macros, Variant, are_available, collect};
 pub(super) use input::{Input, Memory, common_shape, is_vector, overlaps};
 pub(super) use length::{CommonLength, into_vector, needs_eval_vector};
 pub(super) use temporary::Temporary;
+
+pub(super) const FILES: &[&KernelFile] = &[&length::FILE];

@@ -7,10 +7,12 @@
 //! It recurses only from one stored node to another, and the limit on an expression's arrays bounds those.
 
 mod build;
+mod fixed;
 mod outline;
 
 use smallvec::{SmallVec, smallvec};
 
+pub use self::fixed::Fusion;
 use self::outline::Outline;
 use super::stage::{Kind, Place, Stage};
 use super::{Destination, Stages};
