@@ -1,6 +1,7 @@
 //! cudrive's one error type: a kind for programs, and a message for people.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use crate::append_note;
@@ -48,12 +49,28 @@ pub enum ErrorKind {
     Io,
     /// Any other failure of the driver.
     Driver,
+    /// None of these. It is for libraries that are built on cudrive, which never makes one itself.
+    Other,
 }
 
 /// An error whose message names the cause and, where there is one, the way out.
 ///
 /// The message's first line stands alone; further lines are indented. `Debug` prints the same
 /// text, so that `unwrap` and a `main` that returns the error read well.
+///
+/// A library that is built on cudrive can make its own, where it must return this type:
+///
+/// ```
+/// # use cudrive_base as cudrive;
+/// use cudrive::{Error, ErrorKind};
+///
+/// let error = Error::new(ErrorKind::InvalidInput, "the filter has 4 taps").note("give it an odd number");
+/// assert_eq!(error.to_string(), "the filter has 4 taps\n  give it an odd number");
+///
+/// let error = "4.5".parse::<u32>().map_err(Error::other).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Other);
+/// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -64,7 +81,10 @@ struct Inner {
     driver_code: Option<u32>,
     log: Option<String>,
     needed_capacity: Option<usize>,
+    wrapped: Option<Arc<AssertUnwindSafe<Foreign>>>,
 }
+
+type Foreign = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
     /// What went wrong.
@@ -87,8 +107,13 @@ impl Error {
         self.0.needed_capacity
     }
 
+    /// The error that [`other`](Self::other) was given, if it is an `E`.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.0.wrapped.as_ref()?.downcast_ref()
+    }
+
+    /// An error of your own. The message is one line, to which [`note`](Self::note) adds more.
     #[cold]
-    #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Inner {
             kind,
@@ -96,7 +121,17 @@ impl Error {
             driver_code: None,
             log: None,
             needed_capacity: None,
+            wrapped: None,
         }))
+    }
+
+    /// Wraps an error of another type, and takes its message. The kind is [`Other`](ErrorKind::Other).
+    #[cold]
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let wrapped = error.into();
+        let mut error = Self::new(ErrorKind::Other, wrapped.to_string());
+        Arc::make_mut(&mut error.0).wrapped = Some(Arc::new(AssertUnwindSafe(wrapped)));
+        error
     }
 
     /// "cannot `action` `path`: `cause`".
@@ -113,7 +148,7 @@ impl Error {
     }
 
     /// Adds each line of `text` below the message, indented.
-    #[doc(hidden)]
+    #[must_use]
     pub fn note(mut self, text: impl fmt::Display) -> Self {
         append_note(&mut Arc::make_mut(&mut self.0).message, text);
         self
@@ -150,7 +185,12 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        // The message is the wrapped error's own, so that is not a further cause.
+        self.0.wrapped.as_ref()?.source()
+    }
+}
 
 /// An error from a call that took ownership of host data, with that data handed back.
 ///

@@ -95,7 +95,14 @@ pub struct Element {
     pub scalar: Option<ScalarType>,
     /// The size in bytes.
     pub size: usize,
-    type_name: fn() -> &'static str,
+    rust_type: &'static RustType,
+}
+
+#[cfg(feature = "half")]
+#[derive(Debug)]
+struct RustType {
+    name: fn() -> &'static str,
+    id: fn() -> std::any::TypeId,
 }
 
 #[cfg(feature = "half")]
@@ -106,12 +113,17 @@ impl Element {
         Self {
             scalar: ScalarType::of::<T>(),
             size: size_of::<T>(),
-            type_name: std::any::type_name::<T>,
+            rust_type: &RustType { name: std::any::type_name::<T>, id: std::any::TypeId::of::<T> },
         }
     }
 
     /// The type's name in Rust.
     pub fn name(&self) -> &'static str {
-        self.scalar.map_or_else(self.type_name, ScalarType::name)
+        self.scalar.map_or_else(self.rust_type.name, ScalarType::name)
+    }
+
+    /// The type's id in Rust.
+    pub fn id(&self) -> std::any::TypeId {
+        (self.rust_type.id)()
     }
 }

@@ -1,7 +1,8 @@
 //! Compiles CUDA C++, reads PTX, cubins and fatbins, and works out occupancy, all without a device.
 //!
-//! The `cudrive` crate re-exports all of this. Depend on this crate directly in a build script, to
-//! compile kernels ahead of time: the program that you ship then needs only NVIDIA's driver.
+//! The `cudrive` crate re-exports all of this. A build script can use it, to compile kernels ahead of
+//! time: the program that you ship then needs only NVIDIA's driver. `cudrive-build` does that for you,
+//! and generates a typed method for each kernel.
 //!
 //! ```
 //! use cudrive_program::{Arch, Source};
@@ -32,12 +33,15 @@ pub use compile::{CompileCache, Source};
 use cudrive_base::text;
 #[doc(inline)]
 pub use cudrive_base::{Arch, Error, ErrorKind, Result, ScalarType};
-pub use program::{KernelInfo, ParameterInfo, ParameterKind, Program, VariableInfo};
+pub use program::{DriverRelease, KernelInfo, ParameterInfo, ParameterKind, Program, VariableInfo};
 
 /// What `cudrive` needs to load a program. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "fuzzing")]
     pub use crate::compile::fuzzing;
-    pub use crate::program::{Format, ImageParameter, demangle_quoted, lookup};
+    pub use crate::program::{
+        Declared, ElementType, Format, ImageParameter, Member, MemberType, ParameterType, Passing,
+        StructLayout, demangle_quoted, lookup,
+    };
 }

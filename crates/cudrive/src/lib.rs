@@ -26,6 +26,7 @@
 //! | compile CUDA C++ | [`Source`], [`Context::compile`] |
 //! | hold and move data | [`Buffer`], [`View`], [`Pinned`], [`Managed`], [`Stream::upload`] |
 //! | launch | [`Stream::launch`], [`Grid`], [`Arg`] |
+//! | check a struct against C++, or generate typed methods | [`CppType`](trait@CppType), [`typed`] |
 //! | wait, time and await | [`Stream`], [`Event`], [`Completion`], [`Transfer`] |
 //! | compute on n-dimensional arrays | [`array`](mod@array), and `blas` with that feature |
 //! | let a kernel decide a length | [`DeviceVec`], [`Receipt`] |
@@ -52,6 +53,7 @@ mod backend;
 #[cfg(feature = "cublas")]
 pub mod blas;
 mod core;
+mod cpp;
 #[cfg(feature = "gl")]
 pub mod gl;
 pub mod graph;
@@ -59,6 +61,7 @@ pub mod image;
 mod launch;
 mod memory;
 mod order;
+pub mod typed;
 
 pub use backend::{Capabilities, Driver, Properties};
 /// The crate behind [`Pod`], for `#[bytemuck(crate = "cudrive::bytemuck")]`.
@@ -67,15 +70,16 @@ pub use bytemuck::{Pod, Zeroable};
 #[doc(inline)]
 pub use cudrive_base::{Arch, Error, ErrorKind, Rejected, Result, ScalarType};
 use cudrive_base::{fork, scalar};
+pub use cudrive_derive::CppType;
 use cudrive_program::internal as program;
 #[doc(inline)]
 pub use cudrive_program::{
-    CompileCache, KernelInfo, ParameterInfo, ParameterKind, Program, Source, VariableInfo,
-    occupancy, toolkit,
+    CompileCache, DriverRelease, KernelInfo, ParameterInfo, ParameterKind, Program, Source,
+    VariableInfo, occupancy, toolkit,
 };
 pub use graph::Graph;
 pub use half::{bf16, f16};
-pub use launch::{Arg, ArgList, Args};
+pub use launch::{Arg, ArgList, Args, LaunchArg, LaunchArgs};
 pub use memory::{
     Buffer, Copy2d, DeviceVec, Exported, Managed, Pinned, ReadGuard, Transfer, View, ViewMut,
     WriteGuard, kind,
@@ -86,3 +90,13 @@ pub use self::core::{
     Completion, Context, ContextOptions, Device, Event, Extent, Grid, Kernel, MemoryUsage, Module,
     Receipt, Stream,
 };
+pub use self::cpp::CppType;
+
+/// What derived and generated code refers to. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use inventory;
+
+    pub use crate::cpp::{CppStruct, Field, Layout, Registration};
+    pub use crate::program::{Member, MemberType};
+}

@@ -5,7 +5,7 @@ use crate::*;
 pub fn all() -> Vec<cudrive_testkit::Case> {
     cases! {
         each: devices_and_doctor_list_the_device, occupancy_of_a_kernel_matches_its_figures;
-        host: compile_writes_what_the_name_says, processes_share_the_cache, inspect_shows_resources,
+        host: compile_writes_what_the_name_says, compile_writes_a_fatbin, processes_share_the_cache, inspect_shows_resources,
             occupancy_from_figures, missing_tools_are_explained, completions_know_the_options,
             compile_says_what_it_did_not_do, an_old_architecture_gets_the_next_step,
             nvcc_options_stand_among_ours, shipped_code_keeps_its_types, inspect_shows_what_ptxas_thinks,
@@ -81,6 +81,17 @@ fn compile_writes_what_the_name_says() -> Outcome {
     shell
         .refuses("compile k.cu -o k.cubin --arch sm_990", &["cannot make machine code for sm_990"]);
     shell.refuses("compile mark.ptx -o k.cubin", &["compiled already"]);
+    Ok(())
+}
+
+fn compile_writes_a_fatbin() -> Outcome {
+    let shell = Shell::new();
+    shell.write("t.cu", "extern \"C\" __global__ void k(float* x) { x[threadIdx.x] = 1; }");
+    let said = ["1 kernel for sm_75, sm_90a", "needs driver 5"];
+    shell.exits(0, "compile t.cu -o t.fatbin --arch sm_75,sm_90a", &said);
+    assert_eq!(shell.values("run t.fatbin out:f32:1"), json!([1.0]));
+    shell.refuses("run t.fatbin out:f64:1", &["float*", "f64"]);
+    shell.refuses("compile t.cu -o t.ptx --arch sm_75 --arch sm_80", &["only a fatbin"]);
     Ok(())
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Pass<'a> {
     pub names: &'a [String],
     /// Only the symbols matter, and `probe.cuh` follows the source.
     pub probe: bool,
+    /// Only the debug information matters, so this is a build with `-G`.
+    pub debug: bool,
 }
 
 #[derive(Default)]
@@ -51,6 +53,19 @@ pub(super) trait Compiler {
     fn run(&self, job: &Job<'_>, pass: Pass<'_>) -> Result<Output>;
     /// Assembles an edited copy of the PTX that `pass` gave, with the options of that pass.
     fn assemble(&self, job: &Job<'_>, pass: Pass<'_>, ptx: &str) -> Result<Assembled>;
+}
+
+/// Whether the user's option can stay in a build that is made only for its debug information.
+pub(super) fn suits_debug_builds(flag: &str) -> bool {
+    const UNSUITED: [&str; 6] = [
+        "--dopt",
+        "--Ofast-compile",
+        "--generate-line-info",
+        "--device-debug",
+        "--Werror",
+        "--disable-warnings",
+    ];
+    !UNSUITED.iter().any(|start| flag.starts_with(start))
 }
 
 /// The template whose instances spell out the types of `extern "C"` kernels.

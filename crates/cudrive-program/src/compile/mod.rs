@@ -24,6 +24,7 @@ mod prelude;
 
 mod compiler;
 
+mod debug_info;
 mod early_starts;
 mod nvcc;
 mod nvrtc;
@@ -31,6 +32,8 @@ mod target;
 mod type_probe;
 
 mod pipeline;
+
+mod fatbin;
 
 pub use cache::CompileCache;
 #[cfg(feature = "fuzzing")]

@@ -13,7 +13,7 @@ use super::options::Options;
 use super::prelude::Prelude;
 use super::source::Source;
 use super::unit::Unit;
-use super::{early_starts, headers, nvrtc, target, type_probe};
+use super::{debug_info, early_starts, headers, nvrtc, target, type_probe};
 use crate::program::{Compiled, signatures};
 use crate::{Arch, Error, ErrorKind, Program, Result, toolkit};
 
@@ -63,9 +63,9 @@ fn compile(source: &Source, arch: Arch, product: Product) -> Result<Program> {
         // Line information spells out the current folder.
         let folder = (!options.flags.is_empty()).then(|| std::env::current_dir().ok());
         let compiler = (nvrtc.as_ref().ok().map(nvrtc::identity), headers::identity(), PROBE);
-        let Source { text, name, folder: home, headers, instances, .. } = source;
+        let Source { text, name, folder: home, headers, instances, parameter_names, .. } = source;
         let inputs = (text, name, home, headers, instances, &options, &toolkit_dirs, folder);
-        (cache, CompileCache::key(&(inputs, arch, product, compiler)))
+        (cache, CompileCache::key(&(inputs, parameter_names, arch, product, compiler)))
     });
     let accept = |entry: Entry| {
         let same_nvcc = |identity| Nvcc::find().is_ok_and(|nvcc| nvcc.identity() == identity);
@@ -137,8 +137,15 @@ fn build(
     let mut prelude = if needs_prelude { Prelude::for_conditions(job) } else { Prelude::default() };
     let (cubin, mut relocatable) = (product != Product::Ptx && is_known, job.options.relocatable);
     let (result, pass) = loop {
-        let pass =
-            Pass { target: &target, cubin, relocatable, prelude: &prelude, names, probe: false };
+        let pass = Pass {
+            target: &target,
+            cubin,
+            relocatable,
+            prelude: &prelude,
+            names,
+            probe: false,
+            debug: false,
+        };
         let result = compiler.run(job, pass);
         let log = result.as_ref().err().and_then(Error::log).unwrap_or_default();
         let longer = needs_prelude.then(|| prelude.extended(job, log)).flatten();
@@ -164,7 +171,8 @@ fn build(
         early_starts::add_waits(compiler, job, pass, &mut output);
     }
     let c_types = type_probe::mangled_types(compiler, job, pass, &output.ptx);
-    signatures::append(&c_types, &mut output.ptx, output.cubin.as_mut());
+    let declarations = debug_info::declarations(compiler, job, pass, &output.ptx, &c_types);
+    signatures::append(&c_types, &declarations, &mut output.ptx, output.cubin.as_mut());
     let compiled = Compiled {
         name: job.source.name.clone(),
         lowered: names.iter().cloned().zip(output.symbols).collect(),

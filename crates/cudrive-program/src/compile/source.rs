@@ -44,6 +44,7 @@ pub struct Source {
     pub(super) options: Vec<String>,
     pub(super) fast_math: bool,
     pub(super) line_info: bool,
+    pub(super) parameter_names: bool,
     pub(super) relocatable: bool,
     pub(super) max_registers: Option<u32>,
     pub(super) cache: Option<CompileCache>,
@@ -63,6 +64,7 @@ impl Source {
             options: Vec::new(),
             fast_math: false,
             line_info: false,
+            parameter_names: false,
             relocatable: false,
             max_registers: None,
             cache: CompileCache::shared(),
@@ -142,6 +144,13 @@ impl Source {
     /// Records source lines, for profilers and the CPU device's fault reports. Off by default.
     pub fn line_info(mut self, on: bool) -> Self {
         self.line_info = on;
+        self
+    }
+
+    /// Records the names of kernels' parameters and the types of variables, from which `cudrive-build` generates
+    /// methods. It takes one more pass of the compiler, and is off by default.
+    pub fn parameter_names(mut self, on: bool) -> Self {
+        self.parameter_names = on;
         self
     }
 

@@ -2,6 +2,7 @@
 
 use super::compiler::{Compiler, Pass};
 use super::job::Job;
+use crate::program::signatures;
 
 /// For each `extern "C"` kernel, a mangled name that spells out its type.
 ///
@@ -13,8 +14,7 @@ pub(super) fn mangled_types(
     pass: Pass<'_>,
     ptx: &str,
 ) -> Vec<(String, String)> {
-    let entries = ptx.lines().filter(|line| line.starts_with('.'));
-    let symbols = entries.filter_map(|line| line.split_once(".entry ")?.1.split(['(', ' ']).next());
+    let symbols = signatures::kernel_symbols(ptx);
     let mut kernels: Vec<_> = symbols.filter(|symbol| !symbol.contains("_Z")).collect();
     kernels.sort_unstable();
     kernels.dedup();

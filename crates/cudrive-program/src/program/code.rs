@@ -1,10 +1,12 @@
 //! [`Program`]: checked device code in any format, with its description.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::contents::{Contents, invalid};
+use super::driver_release::DriverRelease;
 use super::image::Image;
 use super::info::{KernelInfo, VariableInfo};
 use super::{cubin, fatbin, ptx};
@@ -84,6 +86,12 @@ impl Program {
         Self::read(Some(&path.display().to_string()), &text::read_bytes(path)?)
     }
 
+    /// As [`from_bytes`](Self::from_bytes), with a name for messages.
+    #[doc(hidden)] // For generated code.
+    pub fn from_named_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
+        Self::read(Some(name), bytes)
+    }
+
     fn read(name: Option<&str>, bytes: &[u8]) -> Result<Self> {
         text::check_size(name.unwrap_or("the input"), bytes.len() as u64)?;
         if bytes.starts_with(&object::elf::ELFMAG) {
@@ -126,6 +134,23 @@ impl Program {
         Ok(Self(Arc::new(Inner { name, code, contents, log, lowered, templates, headers: None })))
     }
 
+    /// A fatbin of `parts`, which are one source as compiled to PTX and a cubin for each architecture.
+    pub(crate) fn fatbin_of(parts: &[Self]) -> Result<Self> {
+        let code = parts.iter().filter_map(|part| Some((&**part.module()?, part.cubin()?)));
+        let (first, bytes) = (&parts[0].0, fatbin::write(&Vec::from_iter(code))?);
+        let mut program = Self::read(Some(&first.name), &bytes)?;
+        let inner = Arc::get_mut(&mut program.0).expect("it has no clones");
+        (inner.lowered, inner.templates) = (first.lowered.clone(), first.templates.clone());
+        for part in parts {
+            if !inner.log.contains(part.log()) {
+                inner.log += part.log();
+            }
+        }
+        let headers = parts.iter().map(Self::headers).collect::<Option<Vec<_>>>();
+        inner.headers = headers.map(|lists| Vec::from_iter(BTreeSet::from_iter(lists.concat())));
+        Ok(program)
+    }
+
     /// For a program that has just been compiled, and has no clones.
     pub(crate) fn with_headers(mut self, headers: Option<Vec<PathBuf>>) -> Self {
         Arc::get_mut(&mut self.0).expect("it has no clones").headers = headers;
@@ -155,6 +180,33 @@ impl Program {
         }
     }
 
+    /// The fatbin, if the program is one or was compiled to one.
+    pub fn fatbin(&self) -> Option<&[u8]> {
+        match &self.0.code {
+            Code::Fatbin { image, .. } => Some(image.bytes()),
+            _ => None,
+        }
+    }
+
+    /// The PTX that suits a GPU of `arch` best, as a program of its own. Of several in a fatbin, it is the newest
+    /// that runs there. `None` for a cubin, and for a fatbin with no such PTX.
+    #[doc(hidden)]
+    pub fn ptx_for(&self, arch: Arch) -> Result<Option<Self>> {
+        match &self.0.code {
+            Code::Ptx { .. } => Ok(Some(self.clone())),
+            Code::Cubin(_) => Ok(None),
+            Code::Fatbin { image, .. } => {
+                let text = fatbin::ptx_for(self.name(), image.bytes(), arch)?;
+                text.map(|text| Self::read_ptx(self.name(), &text)).transpose()
+            }
+        }
+    }
+
+    /// The oldest of NVIDIA's drivers that can load [`ptx`](Self::ptx).
+    pub fn oldest_driver(&self) -> Option<DriverRelease> {
+        self.ptx_version().map(DriverRelease::for_ptx)
+    }
+
     /// The compiler's warnings. It is empty unless the program was compiled from source.
     pub fn log(&self) -> &str {
         &self.0.log
@@ -175,6 +227,11 @@ impl Program {
     /// else of its newest cubin.
     pub fn arch(&self) -> Option<Arch> {
         Some(self.0.contents.arch).filter(|arch| arch.major() > 0)
+    }
+
+    /// All architectures that it has code for, oldest first. Only a fatbin has several.
+    pub fn archs(&self) -> Vec<Arch> {
+        self.fatbin().map_or_else(|| Vec::from_iter(self.arch()), fatbin::archs)
     }
 
     /// The kernels that the program defines.

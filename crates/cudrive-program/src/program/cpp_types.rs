@@ -23,11 +23,16 @@ pub(super) fn unqualified(mut ty: &str) -> &str {
 }
 
 /// The type of each component of one of CUDA's vector types.
-pub(super) fn component(ty: &str) -> Option<ScalarType> {
+pub(crate) fn component(ty: &str) -> Option<ScalarType> {
+    vector(ty).map(|(component, _)| component)
+}
+
+/// The type and the number of the components of one of CUDA's vector types.
+pub(super) fn vector(ty: &str) -> Option<(ScalarType, usize)> {
     let ty = unqualified(ty);
     // CUDA 13 states the alignment of the widest ones, as in `double4_32a`.
     let ty = ty.strip_suffix("_16a").or(ty.strip_suffix("_32a")).unwrap_or(ty);
-    built_in(match ty.strip_suffix(['1', '2', '3', '4'])? {
+    let component = built_in(match ty.strip_suffix(['1', '2', '3', '4'])? {
         "uchar" => "unsigned char",
         "ushort" => "unsigned short",
         "uint" => "unsigned int",
@@ -37,7 +42,8 @@ pub(super) fn component(ty: &str) -> Option<ScalarType> {
         same @ ("char" | "short" | "int" | "long" | "float" | "double") => same,
         half @ ("__half" | "__nv_bfloat16") if ty.ends_with('2') => half,
         _ => return None,
-    })
+    })?;
+    Some((component, ty[ty.len() - 1..].parse().ok()?))
 }
 
 /// The scalar type that a built-in C++ type is.

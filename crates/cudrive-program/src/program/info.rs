@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::cpp;
+use super::declared::Declared;
 use super::parameter::ParameterInfo;
 
 /// A kernel's name, signature and needs.
@@ -48,6 +49,15 @@ impl KernelInfo {
             && let Some(typed) = typed.collect()
         {
             self.parameters = typed;
+        }
+    }
+
+    /// Takes the name and the declared type of each parameter, unless their number is wrong.
+    pub(super) fn apply_declarations(&mut self, declarations: Vec<(&str, Declared)>) {
+        if declarations.len() == self.parameters.len() {
+            for (parameter, (name, declared)) in self.parameters.iter_mut().zip(declarations) {
+                (parameter.name, parameter.declared) = (name.into(), declared);
+            }
         }
     }
 
@@ -135,12 +145,14 @@ pub struct VariableInfo {
     name: String,
     size: usize,
     constant: bool,
+    pub(super) declared: Declared,
 }
 
 impl VariableInfo {
     pub(super) fn new(symbol: &str, size: u64, constant: bool) -> Self {
         let size = usize::try_from(size).unwrap_or(usize::MAX);
-        Self { symbol: symbol.to_owned(), name: cpp::demangle(symbol).0, size, constant }
+        let (name, declared) = (cpp::demangle(symbol).0, Declared::Unknown);
+        Self { symbol: symbol.to_owned(), name, size, constant, declared }
     }
 
     /// The C++ name, such as `ns::table`, or the symbol if that is not mangled.
@@ -161,6 +173,12 @@ impl VariableInfo {
     /// Whether it is in constant memory, which kernels can only read.
     pub fn is_constant(&self) -> bool {
         self.constant
+    }
+
+    /// What its declaration says of it, or of its elements.
+    #[doc(hidden)]
+    pub fn declared(&self) -> &Declared {
+        &self.declared
     }
 }
 

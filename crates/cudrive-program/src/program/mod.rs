@@ -6,10 +6,14 @@
 // Each group of modules imports only from the groups above it.
 mod bounds;
 mod cpp;
-mod cpp_types;
+pub(crate) mod cpp_types;
+mod declared;
+mod driver_release;
 mod image;
 mod log;
 mod references;
+
+mod parameter_type;
 
 pub(crate) mod early;
 mod parameter;
@@ -17,6 +21,8 @@ mod parameter;
 mod info;
 
 mod contents;
+
+mod declaration_comments;
 
 pub(crate) mod signatures;
 
@@ -36,6 +42,10 @@ mod tests;
 pub(crate) use self::code::Compiled;
 pub use self::code::Program;
 pub use self::cpp::demangle_quoted;
+pub(crate) use self::declared::Declarations;
+pub use self::declared::{Declared, Member, MemberType, StructLayout};
+pub use self::driver_release::DriverRelease;
 pub use self::info::{KernelInfo, VariableInfo};
 pub use self::loading::Format;
 pub use self::parameter::{ImageParameter, ParameterInfo, ParameterKind};
+pub use self::parameter_type::{ElementType, ParameterType, Passing};

@@ -5,6 +5,8 @@
 use std::fmt;
 
 use super::cpp_types::{built_in, component, pointee, unqualified};
+use super::declared::Declared;
+use super::parameter_type::ParameterType;
 use crate::ScalarType;
 
 /// The most bytes that a kernel's parameters may take on any GPU.
@@ -19,6 +21,10 @@ pub struct ParameterInfo {
     pub(super) kind: ParameterKind,
     pub(super) integer_type: Option<ScalarType>,
     pub(super) spelling: Box<str>,
+    /// Whether `spelling` is C++.
+    has_cpp_type: bool,
+    pub(super) name: Box<str>,
+    pub(super) declared: Declared,
 }
 
 /// What is known about the values that a parameter takes.
@@ -41,6 +47,46 @@ pub enum ParameterKind {
 }
 
 impl ParameterInfo {
+    /// One of which only what PTX or a cubin says is known.
+    pub(super) fn new(
+        offset: usize,
+        size: usize,
+        align: usize,
+        kind: ParameterKind,
+        spelling: &str,
+    ) -> Self {
+        let (integer_type, has_cpp_type, name, declared) = Default::default();
+        Self {
+            offset,
+            size,
+            align,
+            kind,
+            integer_type,
+            spelling: spelling.into(),
+            has_cpp_type,
+            name,
+            declared,
+        }
+    }
+
+    /// Its name in C++, if it was compiled with [`parameter_names`](crate::Source::parameter_names).
+    pub fn name(&self) -> Option<&str> {
+        Some(&*self.name).filter(|name| !name.is_empty())
+    }
+
+    /// What its declaration says of it, or of what it points to.
+    #[doc(hidden)]
+    #[inline]
+    pub fn declared(&self) -> &Declared {
+        &self.declared
+    }
+
+    /// Its C++ type, if that is known.
+    #[doc(hidden)] // For `cudrive-build`.
+    pub fn cpp_type(&self) -> Option<ParameterType> {
+        self.has_cpp_type.then(|| ParameterType::of(&self.spelling))
+    }
+
     /// The size in bytes.
     #[inline]
     pub fn size(&self) -> usize {
@@ -96,7 +142,8 @@ impl ParameterInfo {
             kind,
             integer_type,
             spelling: ty.into(),
-            ..*self
+            has_cpp_type: true,
+            ..self.clone()
         })
     }
 }

@@ -77,14 +77,8 @@ fn parameters(name: &str, module: &Module, kernel: &Function) -> Result<Vec<Para
         } else if variable.pointer.is_some() {
             spelling += " .ptr";
         }
-        Ok(ParameterInfo {
-            offset: offset as usize,
-            size: variable.size() as usize,
-            align: variable.alignment() as usize,
-            kind: kind(variable),
-            integer_type: None,
-            spelling: spelling.into(),
-        })
+        let (size, align) = (variable.size() as usize, variable.alignment() as usize);
+        Ok(ParameterInfo::new(offset as usize, size, align, kind(variable), &spelling))
     };
     kernel.parameters.iter().map(place).collect()
 }

@@ -6,18 +6,51 @@
 use std::collections::HashMap;
 
 use super::contents::Contents;
-use super::cpp;
+use super::declared::Declarations;
+use super::parameter_type::{ElementType, ParameterType};
+use super::{cpp, declaration_comments};
 
+/// What each of our comments starts with.
+const ANY_START: &str = "// cudrive ";
 /// What comes before `symbol(type, type)`.
 const START: &str = "// cudrive signature: ";
 
-/// Adds the comments to a compiler's output. `probes` has the symbol of each kernel `k`, with
+/// The kernels in a compiler's PTX, which has not been parsed yet.
+pub(crate) fn kernel_symbols(ptx: &str) -> impl Iterator<Item = &str> {
+    let entries = ptx.lines().filter(|line| line.starts_with('.'));
+    entries.filter_map(|line| line.split_once(".entry ")?.1.split(['(', ' ']).next())
+}
+
+/// The last identifier of a variable's C++ name.
+pub(crate) fn identifier(symbol: &str) -> String {
+    let name = cpp::demangle(symbol).0;
+    cpp::before_group(&name, '<', '>').unwrap_or(&name).rsplit("::").next().unwrap_or("").into()
+}
+
+/// Whether any of these kernels, other than cudrive's own, may take a struct or a pointer to one. `probes` is
+/// as for [`append`].
+pub(crate) fn takes_struct(symbols: &[&str], probes: &[(String, String)]) -> bool {
+    let demangled = symbols.iter().map(|symbol| cpp::demangle(symbol));
+    let mangled =
+        demangled.filter(|(name, _)| !name.starts_with("cudrive::")).map(|(_, types)| types);
+    let probed = probes.iter().map(|(_, probe)| cpp::probed_types(probe));
+    let mut types = mangled.chain(probed).flatten().flatten();
+    types.any(|ty| ParameterType::of(&ty).element == ElementType::Named)
+}
+
+/// Adds the comments, and those of `declarations`, to a compiler's output. `probes` has the symbol of each kernel `k`, with
 /// the lowered name of `X<decltype(k)>`.
-pub(crate) fn append(probes: &[(String, String)], ptx: &mut String, cubin: Option<&mut Vec<u8>>) {
+pub(crate) fn append(
+    probes: &[(String, String)],
+    declarations: &Declarations,
+    ptx: &mut String,
+    cubin: Option<&mut Vec<u8>>,
+) {
     let comment = |(symbol, probe): &(String, String)| {
         Some(format!("{START}{symbol}({})\n", cpp::probed_types(probe)?.join(", ")))
     };
-    let comments: String = probes.iter().filter_map(comment).collect();
+    let comments = String::from_iter(probes.iter().filter_map(comment))
+        + &declaration_comments::write(declarations);
     // ptxas takes only ASCII, even in a comment.
     let comments = comments.replace(|c: char| !c.is_ascii(), "_");
     if comments.is_empty() {
@@ -34,7 +67,7 @@ pub(crate) fn append(probes: &[(String, String)], ptx: &mut String, cubin: Optio
 pub(super) fn split_cubin(bytes: &[u8]) -> (&[u8], &str) {
     let split = bytes.iter().rposition(|&byte| byte == 0).and_then(|end| {
         let comments = str::from_utf8(&bytes[end + 1..]).ok()?;
-        comments.starts_with(START).then(|| (&bytes[..end], comments))
+        comments.starts_with(ANY_START).then(|| (&bytes[..end], comments))
     });
     split.unwrap_or((bytes, ""))
 }
@@ -48,4 +81,5 @@ pub(super) fn apply(text: &str, contents: &mut Contents) {
             kernel.apply_cpp_types(&types);
         }
     }
+    declaration_comments::apply(text, contents);
 }

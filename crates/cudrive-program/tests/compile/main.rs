@@ -3,6 +3,7 @@
 mod bad_input;
 mod cache;
 mod early_starts;
+mod fatbins;
 mod headers;
 mod host_code;
 mod names;

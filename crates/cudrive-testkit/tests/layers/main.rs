@@ -10,8 +10,16 @@ use source::Crate;
 /// not use each other. `a+b` is two modules that may. The longest name that fits a module counts.
 type Layers = &'static [&'static str];
 
-const CUDRIVE: Layers =
-    &["backend", "order", "core", "memory", "launch", "graph", "array image", "blas gl"];
+const CUDRIVE: Layers = &[
+    "backend cpp",
+    "order",
+    "core",
+    "memory",
+    "launch",
+    "graph",
+    "array image",
+    "blas gl internal typed",
+];
 
 #[test]
 fn cudrive() {

@@ -3,7 +3,7 @@
 use super::{Array, ArrayView, ArrayViewMut, Bits, Element};
 use crate::core::{BufferArg, RawArg};
 use crate::graph::{Candidate, Flagged};
-use crate::launch::SealedArg;
+use crate::launch::{Pointer, PointerMut, SealedArg};
 
 impl<T: Element> SealedArg for &Array<T> {
     #[inline]
@@ -18,6 +18,16 @@ impl<T: Element> SealedArg for &mut Array<T> {
         RawArg::of_buffer(BufferArg::of::<T::Stored>(self.buffer().view().region(), true))
     }
 }
+
+impl<T: Element> Pointer for &Array<T> {
+    type Element = T::Stored;
+}
+
+impl<T: Element> Pointer for &mut Array<T> {
+    type Element = T::Stored;
+}
+
+impl<T: Element> PointerMut for &mut Array<T> {}
 
 macro_rules! flagged {
     ($($type:ty, |$it:ident| $view:expr;)*) => {$(

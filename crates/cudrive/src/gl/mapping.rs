@@ -12,7 +12,7 @@ use super::resource::Resource;
 use crate::backend::MapHint;
 use crate::core::{BufferArg, RawArg};
 use crate::image::{Image, Texel};
-use crate::launch::SealedArg;
+use crate::launch::{Pointer, PointerMut, SealedArg};
 use crate::{Buffer, Context, View, ViewMut};
 
 /// A registered buffer, which maps as a [`Buffer`].
@@ -205,6 +205,16 @@ impl<C: Contents> SealedArg for &mut Mapped<'_, C> {
         self.contents.as_arg(true)
     }
 }
+
+impl<T: Pod, A> Pointer for &Mapped<'_, Buffer<T>, A> {
+    type Element = T;
+}
+
+impl<T: Pod> Pointer for &mut Mapped<'_, Buffer<T>> {
+    type Element = T;
+}
+
+impl<T: Pod> PointerMut for &mut Mapped<'_, Buffer<T>> {}
 
 impl<'a, T: Pod, A> From<&'a Mapped<'_, Buffer<T>, A>> for View<'a, T> {
     fn from(mapped: &'a Mapped<'_, Buffer<T>, A>) -> Self {

@@ -12,6 +12,7 @@ use crate::memory::{Buffer, Change, DeviceVec, Exported, View, ViewMut};
 /// | `&buffer`, a [`View`] | a pointer that the kernel only reads through |
 /// | `&mut buffer`, a [`ViewMut`] | any pointer |
 /// | `&`[`Exported`] | as `&mut buffer`, or as `&buffer` if the export is shared |
+/// | an `Option` of a buffer, a view or an array | what it holds fits, and `None` is null. It is a [`LaunchArg`](crate::LaunchArg) only |
 /// | `f16`, `bf16`, `f32`, `f64` | that very type |
 /// | `bool`, `i8` to `u64` | an integer of that width, whatever its sign; a `u64` also fits a pointer, so `0_u64` is null |
 /// | `usize`, `isize` | an integer of any width that holds the value, so `buffer.len()` fits an `int` |
@@ -20,7 +21,7 @@ use crate::memory::{Buffer, Change, DeviceVec, Exported, View, ViewMut};
 /// | `&`[`DeviceVec`], `&mut DeviceVec` | `cudrive::Vec<T>` |
 /// | `&image`, `&mut image`, a [`Texture`](crate::image::Texture) | a surface or a texture: see [`image`](crate::image) |
 /// | `&`[`Parameter`](crate::graph::Parameter) | what its value fits |
-/// | any other [`Pod`] or [`NoUninit`] value | a struct of that size, passed by value |
+/// | any other [`Pod`] or [`NoUninit`] value | a struct of that size, passed by value. The fields of a [`CppType`](trait@crate::CppType) are checked too |
 ///
 /// Where the kernel's C++ types are known, a buffer of one built-in type is refused for a pointer
 /// to another, signs aside. [`Buffer::reinterpret`] says that you mean it.

@@ -5,41 +5,62 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::arg::{self, Arg};
+use super::pointer::{AsArg, LaunchArg, Plain};
 use crate::backend::INLINE_ARGS;
 use crate::core::RawArg;
 
-/// The arguments of a launch: a tuple of up to 24 [`Arg`]s, or an [`Args`]. This trait is sealed.
+/// The arguments of a launch: a tuple of up to 24 [`Arg`]s and `Option`s of buffers, or an [`Args`]. This
+/// trait is sealed, and `M` is always inferred.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of kernel arguments",
     note = "pass a tuple of buffers, views, numbers and `Pod` structs: `(&xs, &mut ys, n)`",
     note = "a tuple of one needs a comma: `(&mut xs,)`"
 )]
-pub trait ArgList: Sealed {}
+pub trait LaunchArgs<M>: Sealed<M> {}
 
-pub trait Sealed {
+/// [`LaunchArgs`] with no `Option` among them, which needs no parameter. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of kernel arguments",
+    note = "pass a tuple of buffers, views, numbers and `Pod` structs: `(&xs, &mut ys, n)`",
+    note = "a tuple of one needs a comma: `(&mut xs,)`"
+)]
+pub trait ArgList: LaunchArgs<<Self as ArgList>::Markers> {
+    #[doc(hidden)]
+    type Markers;
+}
+
+pub trait Sealed<M> {
     fn with_raw<R>(&self, then: impl FnOnce(&[RawArg<'_>]) -> R) -> R;
 }
 
 macro_rules! tuples {
-    ($($name:ident)*) => {
-        impl<$($name: Arg),*> ArgList for ($($name,)*) {}
+    ($($name:ident $marker:ident)*) => {
+        impl<$($name: Arg),*> ArgList for ($($name,)*) {
+            type Markers = ($(tuples!(@plain $name),)*);
+        }
 
-        impl<$($name: Arg),*> Sealed for ($($name,)*) {
+        impl<$($name: LaunchArg<$marker>, $marker),*> LaunchArgs<($($marker,)*)> for ($($name,)*) {}
+
+        impl<$($name: LaunchArg<$marker>, $marker),*> Sealed<($($marker,)*)> for ($($name,)*) {
             #[inline]
             #[allow(non_snake_case)]
             fn with_raw<R>(&self, then: impl FnOnce(&[RawArg<'_>]) -> R) -> R {
                 let ($($name,)*) = self;
-                then(&[$($name.raw()),*])
+                then(&[$($name.to_raw()),*])
             }
         }
 
-        tuples!(@shorter $($name)*);
+        tuples!(@shorter $($name $marker)*);
     };
+    (@plain $name:ident) => { Plain };
     (@shorter) => {};
-    (@shorter $first:ident $($rest:ident)*) => { tuples!($($rest)*); };
+    (@shorter $first:ident $marker:ident $($rest:ident)*) => { tuples!($($rest)*); };
 }
 
-tuples!(A B C D E F G H I J K L M N O P Q S T U V W X Y);
+tuples!(
+    A MA B MB C MC D MD E ME F MF G MG H MH I MI J MJ K MK L ML
+    M MM N MN O MO P MP Q MQ S MS T MT U MU V MV W MW X MX Y MY
+);
 
 /// Arguments gathered at run time, which are checked just as a tuple is.
 ///
@@ -80,8 +101,8 @@ impl<'a> Args<'a> {
     }
 
     /// Adds an argument.
-    pub fn push(&mut self, arg: impl Arg + Send + Sync + 'a) -> &mut Self {
-        self.0.push(Box::new(arg));
+    pub fn push<M: 'a>(&mut self, arg: impl LaunchArg<M> + Send + Sync + 'a) -> &mut Self {
+        self.0.push(Box::new(AsArg::new(arg)));
         self
     }
 
@@ -101,16 +122,24 @@ impl<'a> Args<'a> {
     }
 }
 
-impl ArgList for Args<'_> {}
-impl ArgList for &Args<'_> {}
+impl ArgList for Args<'_> {
+    type Markers = Plain;
+}
 
-impl Sealed for Args<'_> {
+impl ArgList for &Args<'_> {
+    type Markers = Plain;
+}
+
+impl LaunchArgs<Plain> for Args<'_> {}
+impl LaunchArgs<Plain> for &Args<'_> {}
+
+impl Sealed<Plain> for Args<'_> {
     fn with_raw<R>(&self, then: impl FnOnce(&[RawArg<'_>]) -> R) -> R {
         then(&self.0.iter().map(|arg| (**arg).raw()).collect::<SmallVec<[_; INLINE_ARGS]>>())
     }
 }
 
-impl Sealed for &Args<'_> {
+impl Sealed<Plain> for &Args<'_> {
     fn with_raw<R>(&self, then: impl FnOnce(&[RawArg<'_>]) -> R) -> R {
         (**self).with_raw(then)
     }

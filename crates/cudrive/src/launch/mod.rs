@@ -2,10 +2,14 @@
 
 mod arg;
 mod args;
+mod pointer;
 
 pub use arg::Arg;
 pub(crate) use arg::Sealed as SealedArg;
-pub use args::{ArgList, Args};
+pub(crate) use args::Sealed as SealedList;
+pub use args::{ArgList, Args, LaunchArgs};
+pub use pointer::LaunchArg;
+pub(crate) use pointer::{AsArg, Optional, Plain, Pointer, PointerMut};
 
 use crate::Result;
 use crate::core::{Grid, Kernel, Stream};
@@ -47,7 +51,12 @@ impl Stream {
     /// value that a [`Parameter`](crate::graph::Parameter) is given, and whatever the buffers then hold.
     /// A safe function whose launch is sound only for what its buffers hold now must refuse such a stream.
     #[inline]
-    pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: impl ArgList) -> Result<()> {
+    pub unsafe fn launch<M>(
+        &self,
+        kernel: &Kernel,
+        grid: Grid,
+        args: impl LaunchArgs<M>,
+    ) -> Result<()> {
         // SAFETY: the caller promises that the kernel keeps to these arguments.
         args.with_raw(|args| unsafe { self.launch_raw(kernel, &grid, args) })
     }

@@ -4,8 +4,9 @@ use bytemuck::Pod;
 
 use super::Buffer;
 use crate::core::Module;
+use crate::program::{Declared, lookup};
 use crate::scalar::Element;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, VariableInfo, cpp};
 
 impl Module {
     /// A `__device__` or `__constant__` variable, as a buffer of as many `T` as it has room for.
@@ -21,6 +22,13 @@ impl Module {
     /// # Ok::<(), cudrive::Error>(())
     /// ```
     pub fn variable<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
+        let info: &VariableInfo = lookup::find(self.programs(), name)?;
+        if let Declared::Struct(wanted) = info.declared()
+            && let Some(difference) = cpp::mismatch(Element::of::<T>(), wanted)
+        {
+            let message = format!("`{name}` is not of the type that was asked for");
+            return Err(Error::new(ErrorKind::InvalidInput, message).note(difference));
+        }
         let allocation = self.variable_memory(name)?;
         let (bytes, is_aligned) =
             (allocation.bytes(), allocation.address().is_multiple_of(align_of::<T>() as u64));

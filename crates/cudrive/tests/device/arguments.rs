@@ -3,7 +3,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use cudrive::{ArgList, Args, Context, Error, ErrorKind, Grid, Kernel, Pod, Zeroable};
+use cudrive::{
+    ArgList, Args, Buffer, Context, Error, ErrorKind, Grid, Kernel, Pod, Source, Zeroable,
+};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
 use crate::fixtures::{VEC_ADD, common, kernel};
@@ -13,7 +15,7 @@ pub fn cases() -> Vec<Case> {
         each: scalars_arrive_intact, a_wrong_count_is_named, wrong_scalars_are_named, sizes_fit_or_are_refused,
             structs_pass_by_value, a_wrong_element_type_is_named, only_known_mismatches_are_refused,
             plain_ptx_is_checked_too, a_run_time_list_is_checked_too, an_export_can_alias,
-            checking_allocates_nothing;
+            checking_allocates_nothing, an_option_is_a_pointer_or_null;
         gpu: launching_allocates_nothing;
     }
 }
@@ -27,6 +29,27 @@ fn try_args(kernel: &Kernel, args: impl ArgList) -> cudrive::Result<()> {
 #[track_caller]
 fn mismatch(kernel: &Kernel, args: impl ArgList, words: &[&str]) -> Error {
     refused(try_args(kernel, args), ErrorKind::ArgumentMismatch, words)
+}
+
+fn an_option_is_a_pointer_or_null(context: &Context) -> Outcome {
+    let text =
+        "__global__ void pick(const int* from, int* to) { if (to) *to = from ? *from : -1; }";
+    let (stream, pick) = (context.stream()?, context.compile(&Source::new(text))?.kernel("pick")?);
+    let (from, mut to, grid) = (stream.upload(&[5, 6])?, stream.zeros::<i32>(3)?, Grid::new(1, 1));
+    let none = None::<&Buffer<i32>>;
+    // SAFETY: the kernel touches one element behind each pointer that is not null.
+    unsafe {
+        stream.launch(&pick, grid, (Some(&from), Some(&mut to)))?;
+        stream.launch(&pick, grid, (none, Some(to.slice_mut(1..)?)))?;
+        stream.launch(&pick, grid, (&from, None::<&mut Buffer<i32>>))?;
+        let mut args = Args::new();
+        args.push(Some(from.slice(1..)?)).push(to.slice_mut(2..)?);
+        stream.launch(&pick, grid, args)?;
+        let mistyped = stream.launch(&pick, grid, (Some(&stream.zeros::<f32>(1)?), &mut to));
+        refused(mistyped, ErrorKind::ArgumentMismatch, &["the buffer holds f32"]);
+    }
+    assert_eq!(stream.download(&to)?, [5, -1, 6]);
+    Ok(())
 }
 
 fn scalars_arrive_intact(context: &Context) -> Outcome {

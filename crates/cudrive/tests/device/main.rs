@@ -22,6 +22,7 @@ mod poison;
 mod reach;
 mod slots;
 mod streams;
+mod structs;
 
 fn main() -> std::process::ExitCode {
     cudrive_testkit::run([
@@ -46,5 +47,6 @@ fn main() -> std::process::ExitCode {
         ordering::cases(),
         reach::cases(),
         streams::cases(),
+        structs::cases(),
     ])
 }

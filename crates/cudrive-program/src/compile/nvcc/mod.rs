@@ -18,7 +18,7 @@ use std::process::{Command, Stdio};
 
 use self::scratch::{BOUNDS, Scratch};
 use super::cache::{self, Dependencies};
-use super::compiler::{Assembled, Compiler, Output, PROBE, Pass};
+use super::compiler::{Assembled, Compiler, Output, PROBE, Pass, suits_debug_builds};
 use super::diagnose;
 use super::job::Job;
 use crate::{Arch, Error, ErrorKind, Result, toolkit};
@@ -27,9 +27,6 @@ const MACROS: &str = include_str!("names.cuh");
 /// Options that are always passed. They only let more sources compile. Without the first, a kernel's call of `std::min` is refused,
 /// or worse, is dropped with a warning if it stands in a `__host__ __device__` function.
 const DEFAULT_FLAGS: [&str; 2] = ["--expt-relaxed-constexpr", "--extended-lambda"];
-/// The options that would spoil the debug builds of [`host_uses`].
-const NOT_FOR_DEBUG_BUILDS: [&str; 5] =
-    ["--dopt", "--Ofast-compile", "--generate-line-info", "--Werror", "--disable-warnings"];
 const UNCHECKED_WARNING: &str = "warning: this source does not compile with -G, so a use of a host function \
                          or variable in its device code would go unnoticed\n";
 /// What a shell would act on.
@@ -146,6 +143,10 @@ impl Compiler for Nvcc {
     fn run(&self, job: &Job<'_>, pass: Pass<'_>) -> Result<Output> {
         let run = Invocation::new(self, job, pass)?;
         let mut output = Output::default();
+        if pass.debug {
+            (output.ptx, _) = run.compile_to_ptx("CUDRIVE_INSTANTIATE")?;
+            return Ok(output);
+        }
         if !pass.probe {
             (output.ptx, output.log) = run.compile_to_ptx("CUDRIVE_INSTANTIATE")?;
             self.read.borrow_mut().extend(prerequisites(&run.scratch.read_text("out.d")?));
@@ -193,7 +194,8 @@ struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     fn new(nvcc: &'a Nvcc, job: &'a Job<'a>, pass: Pass<'a>) -> Result<Self> {
-        let flags: Vec<_> = job.options.flags.iter().chain(&job.options.nvcc_flags).collect();
+        let given = job.options.flags.iter().chain(&job.options.nvcc_flags);
+        let flags: Vec<_> = given.filter(|flag| !pass.debug || suits_debug_builds(flag)).collect();
         if let Some(flag) = flags.iter().find(|flag| flag.contains(SHELL_METACHARACTERS)) {
             let message = format!("nvcc cannot be given `{flag}`, which it would pass to a shell");
             return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -207,6 +209,7 @@ impl<'a> Invocation<'a> {
         command.current_dir(self.scratch.dir.path()).env("TMPDIR", ".").args(arguments);
         command.args(["-Xcompiler", "@host.rsp", &format!("-arch={kind}_{}", self.pass.target)]);
         command.args(self.pass.relocatable.then_some("-rdc=true")).args(DEFAULT_FLAGS);
+        command.args(self.pass.debug.then_some("-G"));
         command
     }
 
@@ -239,10 +242,7 @@ impl<'a> Invocation<'a> {
 
     /// Compiles preprocessed text with `-G`. Returns the PTX if that succeeded, and the log.
     fn debug_build(&self, preprocessed: &str) -> Result<(Option<String>, String)> {
-        let flags = self
-            .flags
-            .iter()
-            .filter(|flag| !NOT_FOR_DEBUG_BUILDS.iter().any(|it| flag.starts_with(it)));
+        let flags = self.flags.iter().filter(|flag| suits_debug_builds(flag));
         self.scratch.write("debug.cup", preprocessed)?;
         let mut command = self.command(&["-ptx", "-G", "debug.cup", "-o", "debug.ptx"], "compute");
         let (has_built, log) = self.nvcc.execute(command.args(flags))?;

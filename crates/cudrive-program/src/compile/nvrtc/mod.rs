@@ -10,7 +10,7 @@ use std::thread;
 use cudrive_base::Size;
 use cudrive_sys::nvrtc::{self as sys, Input};
 
-use super::compiler::{Assembled, Compiler, Output, PROBE, Pass};
+use super::compiler::{Assembled, Compiler, Output, PROBE, Pass, suits_debug_builds};
 use super::job::Job;
 use super::unit::FIRST_HEADER;
 use super::{cache, diagnose, headers};
@@ -128,6 +128,7 @@ fn common_flags(version: (u32, u32), pass: Pass<'_>) -> Vec<String> {
     // NVRTC's own cache starts the driver, which a compile should not do.
     flags.extend((version >= (12, 9)).then(|| "--no-cache".into()));
     flags.extend((pass.probe && version >= (12, 8)).then(|| "--fdevice-syntax-only".into()));
+    flags.extend(pass.debug.then(|| "--device-debug".into()));
     flags
 }
 
@@ -136,7 +137,8 @@ fn input(version: (u32, u32), job: &Job<'_>, pass: Pass<'_>) -> Result<Input> {
     let mut flags = common_flags(version, pass);
     let dirs = options.include_dirs.iter().chain(*toolkit_dirs);
     flags.extend(dirs.map(|dir| format!("-I{}", dir.display())));
-    flags.extend(options.macros.iter().chain(&options.flags).chain(&options.nvrtc_flags).cloned());
+    let given = options.macros.iter().chain(&options.flags).chain(&options.nvrtc_flags);
+    flags.extend(given.filter(|flag| !pass.debug || suits_debug_builds(flag)).cloned());
 
     // A copy goes by its real path, since NVRTC looks beside that for what a macro includes.
     let name_of = |index: usize| match unit.files[index].includable_name() {

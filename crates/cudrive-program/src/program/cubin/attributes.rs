@@ -99,9 +99,13 @@ impl Attributes {
                 1 | 2 | 4 | 8 => format!(".b{}", size * 8),
                 _ => format!(".b8[{size}]"),
             };
-            let kind = ParameterKind::Unknown;
-            let (integer_type, spelling) = (None, spelling.into());
-            parameters.push(ParameterInfo { offset, size, align, kind, integer_type, spelling });
+            parameters.push(ParameterInfo::new(
+                offset,
+                size,
+                align,
+                ParameterKind::Unknown,
+                &spelling,
+            ));
             end = offset + size;
         }
         Ok(parameters)

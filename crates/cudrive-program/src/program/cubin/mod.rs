@@ -42,6 +42,13 @@ pub(super) fn read(name: &str, bytes: &[u8]) -> Result<Contents> {
     Ok(contents)
 }
 
+/// The data of the section called `name`, if there is one.
+pub(super) fn section<'a>(code: &'a [u8], name: &str) -> Result<Option<&'a [u8]>> {
+    let elf =
+        Elf::check(code).map_err(|damage| invalid(format!("a cubin is damaged: {damage}")))?;
+    Ok(elf.sections.iter().find(|section| section.name == name).map(|section| section.data))
+}
+
 fn describe(elf: &Elf<'_>) -> Result<Contents, Corruption> {
     let mut contents = Contents::new(elf.arch());
     contents.is_relocatable = !elf.is_linked();

@@ -1,6 +1,7 @@
 //! Tests of [`Program`] on real compiler output. `data/README.md` says how that was made.
 
 mod cubins;
+mod declarations;
 mod early;
 mod fatbins;
 mod names;

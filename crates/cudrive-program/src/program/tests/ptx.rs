@@ -117,7 +117,12 @@ ptxas fatal   : Ptx assembly aborted due to errors";
 fn compiled(target: &str) -> Program {
     let pair = |a: &str, b: &str| vec![(a.to_owned(), b.to_owned())];
     let (mut ptx, mut cubin) = (PTX.replace("sm_75", target), CUBIN.to_vec());
-    signatures::append(&pair("tile", "_Z3sigIFvPfc4PairEEvv"), &mut ptx, Some(&mut cubin));
+    signatures::append(
+        &pair("tile", "_Z3sigIFvPfc4PairEEvv"),
+        &Default::default(),
+        &mut ptx,
+        Some(&mut cubin),
+    );
     Program::compiled(Compiled {
         templates: Vec::new(),
         name: "sample.cu".into(),

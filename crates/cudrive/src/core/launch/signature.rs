@@ -4,9 +4,10 @@
 //! mismatch is refused. The check allocates nothing; explaining a failure is separate.
 
 use super::arg::{ArgKind, BufferArg, RawArg, StructArg};
+use crate::program::{Declared, StructLayout};
 use crate::scalar::Element;
 use crate::{
-    Context, Error, ErrorKind, KernelInfo, ParameterInfo, ParameterKind, Result, ScalarType,
+    Context, Error, ErrorKind, KernelInfo, ParameterInfo, ParameterKind, Result, ScalarType, cpp,
 };
 
 /// Also tells whether the arguments are plain: values, and buffers that have no status and no alias.
@@ -17,6 +18,9 @@ pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context)
         return Err(wrong_count(kernel, args.len()));
     }
     for (index, (arg, parameter)) in args.iter().zip(parameters).enumerate() {
+        if let Declared::Struct(layout) = parameter.declared() {
+            check_fields(kernel, index, &arg.kind, layout)?;
+        }
         let own_check = match arg.kind {
             ArgKind::Struct { value, .. } => value.check(kernel, index, context),
             _ => None,
@@ -43,6 +47,33 @@ pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context)
         }
     }
     Ok(is_plain)
+}
+
+/// Compares the argument's type, or its elements', with the struct that the parameter is or points to.
+#[inline(never)]
+fn check_fields(
+    kernel: &KernelInfo,
+    index: usize,
+    given: &ArgKind<'_>,
+    wanted: &StructLayout,
+) -> Result<()> {
+    let parameter = &kernel.parameters()[index];
+    let is_pointer = matches!(parameter.kind(), ParameterKind::Pointer(_));
+    let element = match *given {
+        ArgKind::Bytes(_, element) if !is_pointer && parameter.cudrive_template().is_none() => {
+            element
+        }
+        ArgKind::Buffer(buffer) if is_pointer => Some(buffer.element),
+        ArgKind::Struct { value, .. } => value.cpp_type().map(|(_, element)| element),
+        _ => None,
+    };
+    let Some(difference) = element.and_then(|element| cpp::mismatch(element, wanted)) else {
+        return Ok(());
+    };
+    let message = format!("argument {} of `{}` has the wrong type", index + 1, kernel.name());
+    Err(Error::new(ErrorKind::ArgumentMismatch, message)
+        .note(difference)
+        .note(kernel.underline(index)))
 }
 
 #[cold]

@@ -2,11 +2,14 @@
 //!
 //! The driver may pick any entry, so each is unpacked and checked, one at a time.
 
+mod write;
+
 use std::borrow::Cow;
 use std::io::Read;
 
 use cudrive_ptx::Module;
 
+pub(super) use self::write::write;
 use super::bounds::slice;
 use super::contents::{Contents, invalid};
 use super::{cubin, ptx};
@@ -20,6 +23,9 @@ const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
+/// The `a` of `sm_90a`, and the `f` of `sm_100f`.
+const FLAG_ARCH_SPECIFIC: u64 = 0x10_0000;
+const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
 
 /// The most that all entries together may unpack to.
 const MAX_UNPACKED_BYTES: u64 = 2 << 30;
@@ -55,8 +61,7 @@ pub(super) fn read(name: &str, bytes: &[u8]) -> Result<(Contents, Option<Module>
             all.push(cubin::read(&label, &payload)?);
             continue;
         }
-        let text = payload.split(|&byte| byte == 0).next().unwrap_or_default();
-        let (contents, module) = ptx::read(&label, &text::decode_named(&label, text)?)?;
+        let (contents, module) = ptx::read(&label, &text_of(&label, &payload)?)?;
         all.push(contents);
         best_ptx.get_or_insert(module);
     }
@@ -67,6 +72,30 @@ pub(super) fn read(name: &str, bytes: &[u8]) -> Result<(Contents, Option<Module>
     let mut contents = all.remove(0);
     contents.merge(all);
     Ok((contents, best_ptx))
+}
+
+/// The newest PTX that a GPU of `arch` can run, in a fatbin that has been [`read`].
+pub(super) fn ptx_for(name: &str, bytes: &[u8], arch: Arch) -> Result<Option<String>> {
+    let damaged = |why: String| invalid(format!("{name} is a truncated or damaged fatbin: {why}"));
+    let entries = entries(bytes).map_err(damaged)?;
+    let usable = entries.iter().filter(|entry| entry.kind == KIND_PTX && entry.runs_on(arch));
+    let specificity =
+        |entry: &Entry<'_>| [FLAG_ARCH_SPECIFIC, FLAG_FAMILY_SPECIFIC].map(|it| entry.flags & it);
+    let Some(best) = usable.max_by_key(|entry| (entry.arch, specificity(entry))) else {
+        return Ok(None);
+    };
+    text_of(name, &best.unpack().map_err(|why| damaged(why.to_string()))?).map(Some)
+}
+
+/// The architectures of the entries, oldest first, in a fatbin that has been [`read`].
+pub(super) fn archs(bytes: &[u8]) -> Vec<Arch> {
+    let archs = entries(bytes).into_iter().flatten().map(|entry| entry.arch);
+    Vec::from_iter(std::collections::BTreeSet::from_iter(archs))
+}
+
+fn text_of(name: &str, payload: &[u8]) -> Result<String> {
+    text::decode_named(name, payload.split(|&byte| byte == 0).next().unwrap_or_default())
+        .map(Into::into)
 }
 
 struct Entry<'a> {
@@ -125,6 +154,13 @@ impl<'a> Entry<'a> {
         }
         let arch = Arch::from_number(field(fixed, 28..32) as u32);
         Ok((Self { kind, arch, flags, payload, unpacked_bytes }, header_bytes + size))
+    }
+
+    /// Whether a GPU of `arch` can run it, if it is PTX.
+    fn runs_on(&self, arch: Arch) -> bool {
+        self.arch <= arch
+            && (self.flags & FLAG_ARCH_SPECIFIC == 0 || self.arch == arch)
+            && (self.flags & FLAG_FAMILY_SPECIFIC == 0 || self.arch.major() == arch.major())
     }
 
     /// Sorts first the newest PTX up to the CPU device's, then newer PTX, then the newest cubins.

@@ -1,0 +1,79 @@
+//! Compiles one source for several architectures, into a fatbin.
+
+use super::options::Options;
+use super::source::Source;
+use crate::{Arch, Error, ErrorKind, Program, Result, toolkit};
+
+/// One for each generation, whose machine code also runs on that generation's later GPUs.
+const DEFAULT_ARCHS: [Arch; 5] =
+    [Arch::new(7, 5), Arch::new(8, 0), Arch::new(9, 0), Arch::new(10, 0), Arch::new(12, 0)];
+
+/// An architecture, with the `a` or `f` that asks for its special instructions.
+type Target = (Arch, String);
+
+impl Source {
+    /// Compiles to a [fatbin](Program::fatbin) with machine code and PTX for each of `archs`, which are
+    /// [`Arch`]s or names such as `"sm_90a"`. It keeps source lines, and its parameters' names and types.
+    ///
+    /// With no `archs`, it takes those of the options `-arch` and `-gencode`, or else `sm_75`, `sm_80`,
+    /// `sm_90`, `sm_100` and `sm_120`, as far as the compiler knows them.
+    ///
+    /// ```
+    /// # use cudrive_program as cudrive;
+    /// let source = cudrive::Source::new("__global__ void clear(int* x) { *x = 0; }");
+    /// let program = source.compile_fatbin(&["sm_80", "sm_90a"])?;
+    /// assert_eq!(program.kernel("clear")?.parameters()[0].name(), Some("x"));
+    /// println!("it needs {}", program.oldest_driver().expect("it has PTX"));
+    /// # Ok::<(), cudrive::Error>(())
+    /// ```
+    pub fn compile_fatbin(&self, archs: &[impl ToString]) -> Result<Program> {
+        let options = Options::of(self)?;
+        let in_options = Vec::from_iter(options.arch.into_iter().chain(options.candidates));
+        let mut targets = match (archs, &*in_options) {
+            ([], []) => default_targets(),
+            ([], names) => names.iter().map(|name| target(name)).collect::<Result<_>>()?,
+            (_, []) => archs.iter().map(|arch| target(&arch.to_string())).collect::<Result<_>>()?,
+            _ => {
+                let message = "architectures are given both in a list and by `-arch` or `-gencode`";
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+        };
+        targets.sort();
+        targets.dedup();
+
+        let has_lines = options.flags.iter().any(|flag| flag == "--device-debug");
+        let source = self.clone().line_info(!has_lines).parameter_names(true);
+        let compile = |(arch, letter): &Target| {
+            let is_plain = letter.is_empty() && in_options.is_empty();
+            let option = (!is_plain).then(|| format!("-arch={arch}{letter}"));
+            let program = option.into_iter().fold(source.clone(), Source::option).compile(*arch);
+            let program = program.map_err(|error| match error.kind() {
+                ErrorKind::Compile => {
+                    error.note(format!("this was the compile for {arch}{letter}"))
+                }
+                _ => error,
+            })?;
+            if program.cubin().is_none() {
+                let message = format!("the compiler cannot make machine code for {arch}");
+                return Err(Error::new(ErrorKind::Unsupported, message).note(
+                    "leave it out, since the driver compiles an earlier one's PTX, or install a newer NVRTC",
+                ));
+            }
+            Ok(program)
+        };
+        Program::fatbin_of(&targets.iter().map(compile).collect::<Result<Vec<_>>>()?)
+    }
+}
+
+fn default_targets() -> Vec<Target> {
+    let known = toolkit::nvrtc().map(|nvrtc| nvrtc.architectures());
+    // Every nvcc that cudrive works with goes as far as sm_90.
+    let is_known =
+        |arch: &Arch| known.as_ref().map_or(*arch <= Arch::new(9, 0), |known| known.contains(arch));
+    DEFAULT_ARCHS.into_iter().filter(is_known).map(|arch| (arch, String::new())).collect()
+}
+
+fn target(name: &str) -> Result<Target> {
+    let number = name.strip_suffix(['a', 'f']).unwrap_or(name);
+    Ok((number.parse()?, name[number.len()..].into()))
+}

@@ -1,0 +1,130 @@
+//! [`Declarations`] as comments, which follow those of [`signatures`](super::signatures).
+//!
+//! ```text
+//! // cudrive v1 struct #0: 24 {f32 dt@0, i32 n@4, f32[4] weights@8} Params
+//! // cudrive v1 kernel step: #0 params, f32 xs, size n
+//! // cudrive v1 variable gain: f32
+//! ```
+//!
+//! A line of another version, or one that cannot be read, is passed over. What it describes is then checked by
+//! its size alone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::contents::Contents;
+use super::declared::{Declarations, Declared, Member, MemberType, StructLayout};
+use crate::ScalarType::{self, *};
+
+const START: &str = "// cudrive v1 ";
+const SCALARS: [ScalarType; 13] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, Bf16, F32, F64];
+
+pub(super) fn write(declarations: &Declarations) -> String {
+    let mut structs = Vec::new();
+    let mut uses = Vec::new();
+    for (symbol, parameters) in &declarations.kernels {
+        let parameters = parameters.iter().map(|(name, declared)| {
+            format!("{} {name}", word_for(declared, &mut structs)).trim_end().to_owned()
+        });
+        uses.push(format!("kernel {symbol}: {}", Vec::from_iter(parameters).join(", ")));
+    }
+    for (symbol, declared) in &declarations.variables {
+        uses.push(format!("variable {symbol}: {}", word_for(declared, &mut structs)));
+    }
+    let structs = structs.iter().enumerate().map(|(number, layout)| {
+        let members = Vec::from_iter(layout.members.iter().map(write_member)).join(", ");
+        format!("struct #{number}: {} {{{members}}} {}", layout.size, layout.name)
+    });
+    let line =
+        |text: String| format!("{START}{}\n", text.trim_end().replace(char::is_control, "?"));
+    structs.chain(uses).map(line).collect()
+}
+
+/// A struct is added to `structs`, and goes by its number there.
+fn word_for<'a>(declared: &'a Declared, structs: &mut Vec<&'a Arc<StructLayout>>) -> String {
+    match declared {
+        Declared::Unknown | Declared::Other => "other".into(),
+        Declared::Scalar(scalar) => scalar.to_string(),
+        Declared::Size => "size".into(),
+        Declared::Texture => "texture".into(),
+        Declared::Surface => "surface".into(),
+        Declared::Struct(layout) => {
+            let known = structs.iter().position(|other| Arc::ptr_eq(other, layout));
+            structs.extend(known.is_none().then_some(layout));
+            format!("#{}", known.unwrap_or(structs.len() - 1))
+        }
+    }
+}
+
+fn write_member(Member { path, offset, ty, count }: &Member<String>) -> String {
+    let ty = match ty {
+        MemberType::Scalar(scalar) => scalar.to_string(),
+        MemberType::Integer(size) => format!("int{size}"),
+        MemberType::Pointer => "pointer".into(),
+    };
+    let count = if *count == 1 { String::new() } else { format!("[{count}]") };
+    format!("{ty}{count} {path}@{offset}")
+}
+
+/// Gives kernels and variables what the comments in `text` say of them.
+pub(super) fn apply(text: &str, contents: &mut Contents) {
+    let (mut structs, mut kernels, mut variables) =
+        (HashMap::new(), HashMap::new(), HashMap::new());
+    for line in text.lines().filter_map(|line| line.strip_prefix(START)) {
+        let Some((kind, rest)) = line.split_once(' ') else { continue };
+        let Some((key, value)) = rest.split_once(':') else { continue };
+        let value = value.trim();
+        match kind {
+            "struct" => structs.extend(read_struct(value).map(|layout| (key, Arc::new(layout)))),
+            "kernel" => drop(kernels.insert(key, value)),
+            "variable" => drop(variables.insert(key, value)),
+            _ => {}
+        }
+    }
+    let declared = |word: &str| match word {
+        "size" => Declared::Size,
+        "texture" => Declared::Texture,
+        "surface" => Declared::Surface,
+        _ => (structs.get(word).cloned().map(Declared::Struct))
+            .or(scalar_named(word).map(Declared::Scalar))
+            .unwrap_or(Declared::Other),
+    };
+    for kernel in &mut contents.kernels {
+        let Some(list) = kernels.get(kernel.symbol()) else { continue };
+        let parameters = list.split_terminator(", ").map(|parameter| {
+            let (word, name) = parameter.split_once(' ').unwrap_or((parameter, ""));
+            (name, declared(word))
+        });
+        kernel.apply_declarations(parameters.collect());
+    }
+    for variable in &mut contents.variables {
+        variable.declared =
+            variables.get(variable.symbol()).map_or(Declared::Unknown, |it| declared(it));
+    }
+}
+
+fn scalar_named(name: &str) -> Option<ScalarType> {
+    SCALARS.into_iter().find(|scalar| scalar.name() == name)
+}
+
+fn read_struct(text: &str) -> Option<StructLayout> {
+    let (size, rest) = text.split_once(" {")?;
+    let (members, name) = rest.split_once('}')?;
+    let size = size.parse().ok()?;
+    let members = members.split_terminator(", ").map(|member| read_member(member, size));
+    Some(StructLayout::new(name.trim(), size, members.collect::<Option<_>>()?))
+}
+
+fn read_member(text: &str, struct_size: usize) -> Option<Member<String>> {
+    let (ty, place) = text.split_once(' ')?;
+    let (path, offset) = place.rsplit_once('@')?;
+    let (ty, count) = ty.strip_suffix(']').and_then(|ty| ty.split_once('[')).unwrap_or((ty, "1"));
+    let ty = match (ty, ty.strip_prefix("int")) {
+        ("pointer", _) => MemberType::Pointer,
+        (_, Some(size @ ("1" | "2" | "4" | "8"))) => MemberType::Integer(size.parse().ok()?),
+        _ => MemberType::Scalar(scalar_named(ty)?),
+    };
+    let (offset, count) = (offset.parse().ok()?, count.parse().ok()?);
+    let end = ty.size().checked_mul(count)?.checked_add(offset)?;
+    (count > 0 && end <= struct_size).then(|| Member { path: path.into(), offset, ty, count })
+}
