@@ -27,21 +27,22 @@ pub fn list(path: &Path, filter: Option<&str>, json: bool) -> Result<()> {
     let mut entries: Vec<_> = bundle.entries().filter(is_wanted).collect();
     entries.sort_by_key(|entry| (entry.description(), entry.target()));
     let arch = bundle.entries().map(Entry::target).min().map(|it| it.to_string());
-    let cuda = bundle.entries().map(Entry::compiler).max().map(|(a, b)| format!("{a}.{b}"));
+    let driver = bundle.entries().map(Entry::driver).max();
     let release = &bundle.maker.release;
     if json {
         let kernels = entries.iter().map(|it| {
             json!({ "description": it.description(), "arch": it.target().to_string(), "ptx_bytes": it.ptx_bytes() })
         });
         let kernels = Value::from_iter(kernels);
+        let cuda = driver.map(|it| it.cuda_version()).map(|(a, b)| format!("{a}.{b}"));
         return console::print_json(
             &json!({ "file": name, "cudrive": release, "arch": arch, "cuda": cuda, "kernels": kernels }),
         );
     }
     let count = console::count(bundle.entries().len(), "array kernel");
     let mut text = format!("{name}: a bundle of {count}, for cudrive {release}\n");
-    if let Some((arch, cuda)) = arch.zip(cuda) {
-        text += &format!("  for {arch} and later, with a driver for CUDA {cuda} or later\n\n");
+    if let Some((arch, driver)) = arch.zip(driver) {
+        text += &format!("  for {arch} and later, with {driver} or later\n\n");
     }
     for entry in entries {
         let size = Size(entry.ptx_bytes()).to_string();

@@ -1,4 +1,6 @@
-//! Runs kernels that were made at build time.
+//! Runs kernels that were made at build time, and then array work on as many rows as its argument says.
+
+mod arrays;
 
 use cudrive::{Buffer, Context, CppType, Grid, Pod, Zeroable};
 
@@ -30,5 +32,5 @@ fn main() -> cudrive::Result<()> {
         VecAdd::of(&context)?.vec_add_unguarded(&stream, grid, &speeds, &drag, &mut sums, 3)?;
     }
     println!("sums: {:?}", stream.download(&sums)?);
-    Ok(())
+    arrays::run(&stream, std::env::args().nth(1).map_or(1, |it| it.parse().expect("a number")))
 }

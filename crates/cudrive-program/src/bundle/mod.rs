@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use crate::{Arch, Error, ErrorKind, Program, Result};
+use crate::{Arch, DriverRelease, Error, ErrorKind, Program, Result};
 
 /// The oldest PTX that any supported compiler writes, which every supported driver reads.
 const OLDEST_PTX: &str = ".version 8.0";
@@ -104,9 +104,14 @@ impl Entry {
         self.target
     }
 
-    /// The CUDA version of its compiler. A driver of that version is sure to read its PTX.
+    /// The CUDA version of its compiler.
     pub fn compiler(&self) -> (u32, u32) {
         self.compiler
+    }
+
+    /// The oldest driver that is sure to read its PTX.
+    pub fn driver(&self) -> DriverRelease {
+        DriverRelease::for_compiler(self.compiler)
     }
 
     /// One line on what it computes.

@@ -12,6 +12,11 @@ pub struct DriverRelease {
 const OLDEST: (u32, u32) = (12, 0);
 
 impl DriverRelease {
+    /// The first that reads whatever a compiler of this CUDA version makes.
+    pub(crate) fn for_compiler(cuda: (u32, u32)) -> Self {
+        Self { cuda: cuda.max(OLDEST) }
+    }
+
     /// The first that reads this version of PTX.
     pub(super) fn for_ptx(version: (u32, u32)) -> Self {
         // PTX's versions follow CUDA's, except that CUDA 12.6 brought no new one.

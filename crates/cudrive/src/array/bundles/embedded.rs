@@ -98,8 +98,7 @@ pub(in crate::array) fn load(context: &Context, recipe: &Recipe) -> Result<Optio
 }
 
 fn needs_newer_driver(entry: &Entry) -> Error {
-    let (what, (major, minor)) = (entry.description(), entry.compiler());
-    let message = format!("the embedded kernel `{what}` needs a driver for CUDA {major}.{minor}");
+    let message = format!("the embedded kernel `{}` needs {}", entry.description(), entry.driver());
     Error::new(ErrorKind::Unsupported, message).note(
         "update the driver, or collect the bundle with the NVRTC of `cudrive setup --cuda 12.0`",
     )
