@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use cudrive::{Arch, Args, Context, Grid, Module, Program, Source};
 
 use crate::compare::{Element, Tolerance};
@@ -10,6 +10,18 @@ use crate::images::Picture;
 
 /// The bytes of each of a case's outputs.
 pub type Results = Vec<Vec<u8>>;
+
+/// How a kernel is launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// As it is.
+    Plain,
+    /// With bounds checks, and with bytes around each buffer that it must leave alone.
+    Guarded,
+}
+
+/// How many bytes lie on each side of a guarded kernel's buffers, and their value.
+const CANARY: (usize, u8) = (512, 0xc5);
 
 /// Cases whose kernels are in one module.
 #[derive(Debug)]
@@ -99,6 +111,7 @@ impl Batch {
         &self,
         context: &Context,
         program: &Program,
+        form: Form,
         judge: impl Fn(&Case, Results) -> Result<Vec<String>>,
     ) -> Vec<String> {
         let module = match context.load(program) {
@@ -106,7 +119,7 @@ impl Batch {
             Err(error) => return vec![format!("{}: {error:#}", self.cases[0].name)],
         };
         let run = |case: &Case| {
-            let verdict = case.run(context, &module).and_then(|results| judge(case, results));
+            let verdict = case.run(context, &module, form).and_then(|results| judge(case, results));
             verdict.unwrap_or_else(|error| vec![format!("{}: {error:#}", case.name)])
         };
         self.cases.iter().flat_map(run).collect()
@@ -146,12 +159,16 @@ impl Case {
     }
 
     /// Runs the kernel from its batch's `module`.
-    pub fn run(&self, context: &Context, module: &Module) -> Result<Results> {
+    pub fn run(&self, context: &Context, module: &Module, form: Form) -> Result<Results> {
         let stream = context.stream()?;
+        let margin = vec![CANARY.1; if form == Form::Guarded { CANARY.0 } else { 0 }];
         let allocate = |argument: &Argument| match argument {
-            Argument::Buffer(bytes) => stream.upload(bytes),
-            Argument::Zeros(bytes) => stream.zeros::<u8>(*bytes),
-            Argument::Value(_) | Argument::Image(_) => stream.zeros(0),
+            Argument::Zeros(bytes) if margin.is_empty() => stream.zeros::<u8>(*bytes),
+            Argument::Zeros(bytes) => {
+                stream.upload(&[&margin[..], &vec![0; *bytes], &margin].concat())
+            }
+            Argument::Buffer(bytes) => stream.upload(&[&margin[..], bytes, &margin].concat()),
+            Argument::Value(_) | Argument::Image(_) => stream.upload(&margin.repeat(2)),
         };
         let mut buffers = self.arguments.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
         let picture =
@@ -164,6 +181,7 @@ impl Case {
         let mut image = picture.transpose()?;
         let (mut args, mut unused) = (Args::new(), image.as_mut());
         for (argument, buffer) in self.arguments.iter().zip(&mut buffers) {
+            let buffer = buffer.slice_mut(margin.len()..buffer.len() - margin.len())?;
             match argument {
                 Argument::Value(bytes) => args.push_bytes(bytes),
                 Argument::Image(picture) => {
@@ -171,21 +189,32 @@ impl Case {
                     image.push(&mut args, picture.sampler)?
                 }
                 // The corpus's kernels are known to take words.
-                _ if self.name.starts_with("corpus/") => {
-                    args.push(buffer.reinterpret_mut::<u32>()?)
-                }
+                _ if self.name.starts_with("corpus/") => args.push(buffer.reinterpret::<u32>()?),
                 _ => args.push(buffer),
             };
         }
         let grid = Grid::new(self.grid, self.block).shared_bytes(self.shared_bytes);
         let grid = if self.cooperative { grid.cooperative() } else { grid };
         let kernel = module.kernel(&self.kernel)?;
-        // SAFETY: the kernels are this crate's own, and the CPU device checks that they keep to their buffers.
-        unsafe { stream.launch(&kernel, grid, args) }?;
-        let mut contents = buffers
-            .iter()
-            .map(|buffer| stream.download(buffer))
-            .collect::<Result<Vec<Vec<u8>>, _>>()?;
+        match form {
+            // SAFETY: the kernels are this crate's own, and the CPU device checks that they keep to their buffers.
+            Form::Plain => unsafe { stream.launch(&kernel, grid, args) },
+            Form::Guarded => stream.run(&kernel.guarded()?, grid, args),
+        }?;
+        let outcome = stream.synchronize();
+        let mut contents = Vec::new();
+        for buffer in &mut buffers {
+            if stream.clear_status(&mut *buffer).is_err() {
+                break;
+            }
+            let whole = stream.download(&*buffer)?;
+            ensure!(
+                whole.starts_with(&margin) && whole.ends_with(&margin),
+                "it wrote outside a buffer"
+            );
+            contents.push(whole[margin.len()..whole.len() - margin.len()].to_vec());
+        }
+        outcome?;
         if let Some((index, image)) = image {
             contents[index] = image.download(&stream)?;
         }

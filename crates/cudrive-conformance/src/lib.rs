@@ -11,5 +11,5 @@ pub mod recording;
 pub mod samples;
 pub mod sweep;
 
-pub use case::{Batch, Case, Results};
+pub use case::{Batch, Case, Form, Results};
 pub use compare::{Expectations, Expected};

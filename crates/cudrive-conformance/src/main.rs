@@ -116,7 +116,9 @@ fn run_all(
     let (mut cases, mut failures) = (0, 0);
     for batch in batches {
         cases += batch.cases.len();
-        let problems = batch.program().map(|program| batch.problems(context, &program, &judge));
+        let problems = batch.program().map(|program| {
+            batch.problems(context, &program, cudrive_conformance::Form::Plain, &judge)
+        });
         for problem in problems.unwrap_or_else(|error| vec![format!("{error:#}")]) {
             failures += 1;
             println!("{problem}");

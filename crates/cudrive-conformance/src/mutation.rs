@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use cudrive::{ContextOptions, Device, ErrorKind};
+use cudrive::{Context, ContextOptions, Device, ErrorKind};
 use fastrand::Rng;
 
-use crate::Batch;
+use crate::{Batch, Form};
 
 const NUMBERS: &[&str] = &[
     "0",
@@ -91,7 +91,7 @@ pub fn try_one(batch: &Batch, seed: u64) -> Result<Ending> {
     let outcome = context
         .load_ptx(&text)
         .map_err(anyhow::Error::from)
-        .and_then(|module| batch.cases[0].run(&context, &module));
+        .and_then(|module| batch.cases[0].run(&context, &module, Form::Plain));
     let stream = context.stream()?;
     ensure!(stream.download(&stream.full(2, 7_u8)?)? == [7, 7], "the context no longer works");
     let Err(error) = outcome else { return Ok(Ending::Ran) };
@@ -100,4 +100,35 @@ pub fn try_one(batch: &Batch, seed: u64) -> Result<Ending> {
         Some(ErrorKind::KernelFault | ErrorKind::Stopped) => Ending::Faulted,
         _ => Ending::Refused,
     })
+}
+
+/// What the CPU device may stop a guarded kernel for. None of these is an access.
+const NO_ACCESS: [&str; 2] = ["timed out", "barrier"];
+
+/// Runs the batch's first case with this seed's mistakes in guarded form, where any bad access that slipped through
+/// would end the CPU device's context. If it ends there, it also runs on `gpu`. It fails unless guards held.
+pub fn try_guarded(batch: &Batch, seed: u64, gpu: Option<&Context>) -> Result<Ending> {
+    let text = mutate(batch.program()?.ptx().unwrap_or_default(), &mut Rng::with_seed(seed));
+    let run = |context: &Context| {
+        let loaded = context.load_ptx(&text).map_err(anyhow::Error::from);
+        let Err(error) =
+            loaded.and_then(|module| batch.cases[0].run(context, &module, Form::Guarded))
+        else {
+            return Ok(Ending::Ran);
+        };
+        let first_line = error.to_string().lines().next().unwrap_or_default().to_owned();
+        match error.downcast_ref::<cudrive::Error>().map(cudrive::Error::kind) {
+            Some(ErrorKind::KernelFault) => Ok(Ending::Faulted),
+            Some(ErrorKind::ContextLost) if NO_ACCESS.iter().any(|it| first_line.contains(it)) => {
+                Ok(Ending::Refused)
+            }
+            Some(ErrorKind::ContextLost) | None => Err(error),
+            _ => Ok(Ending::Refused),
+        }
+    };
+    let options = ContextOptions::new().kernel_timeout(Duration::from_millis(100)).cpu_workers(1);
+    match (run(&options.sticky_faults(true).check_kernels(false).open(Device::cpu())?)?, gpu) {
+        (Ending::Ran | Ending::Faulted, Some(gpu)) => run(gpu),
+        (ending, _) => Ok(ending),
+    }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use cudrive::{Arch, Context, ContextOptions, Device};
 use cudrive_conformance::{
-    Batch, Case, Expected, Results, corpus, images, random, recording, samples, sweep,
+    Batch, Case, Expected, Form, Results, corpus, images, random, recording, samples, sweep,
 };
 use cudrive_testkit::{Case as Test, Outcome};
 
@@ -25,9 +25,11 @@ enum Mode {
     Fast,
     Plain,
     Checked,
+    /// With bounds checks written into the PTX, on a device that any other fault would end.
+    Guarded,
 }
 
-const MODES: [Mode; 3] = [Mode::Fast, Mode::Plain, Mode::Checked];
+const MODES: [Mode; 4] = [Mode::Fast, Mode::Plain, Mode::Checked, Mode::Guarded];
 
 fn open(mode: Mode) -> cudrive::Result<Context> {
     let options = ContextOptions::new().kernel_timeout(Duration::from_secs(120));
@@ -36,10 +38,19 @@ fn open(mode: Mode) -> cudrive::Result<Context> {
     options
         .cpu_fast_paths(!matches!(mode, Mode::Plain))
         .check_kernels(matches!(mode, Mode::Checked))
+        .sticky_faults(matches!(mode, Mode::Guarded))
         .open(Device::cpu())
 }
 
-fn verdict(problems: Vec<String>) -> Outcome {
+/// What some of the cases do, which guards refuse.
+const UNGUARDABLE: [&str; 1] = ["XXX"];
+
+fn is_expected_refusal(problem: &str) -> bool {
+    UNGUARDABLE.iter().any(|reason| problem.contains(&format!("cannot be guarded: it {reason}")))
+}
+
+fn verdict(mut problems: Vec<String>) -> Outcome {
+    problems.retain(|problem| !is_expected_refusal(problem));
     if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
 }
 
@@ -53,7 +64,8 @@ fn on_cpu<'a>(
     for batch in batches {
         let program = batch.program()?;
         for (mode, context) in MODES.iter().zip(&contexts) {
-            let found = batch.problems(context, &program, |case, results| {
+            let form = if matches!(mode, Mode::Guarded) { Form::Guarded } else { Form::Plain };
+            let found = batch.problems(context, &program, form, |case, results| {
                 Ok(case.differences(&results, &expected(case)?))
             });
             problems.extend(found.into_iter().map(|problem| format!("{mode:?}: {problem}")));
@@ -64,7 +76,7 @@ fn on_cpu<'a>(
 
 /// Compares `context` with `reference`, case by case.
 fn alike(
-    context: &Context,
+    (context, form): (&Context, Form),
     reference: &Context,
     batches: impl IntoIterator<Item = Batch>,
 ) -> Outcome {
@@ -73,13 +85,14 @@ fn alike(
         let program = batch.program()?;
         let module = reference.load(&program)?;
         let judge = |case: &Case, results: Results| {
-            let expected = case.run(reference, &module).context("on the reference device")?;
+            let expected =
+                case.run(reference, &module, Form::Plain).context("on the reference device")?;
             Ok(case.differences(
                 &results,
                 &expected.into_iter().map(Expected::Values).collect::<Vec<_>>(),
             ))
         };
-        problems.extend(batch.problems(context, &program, judge));
+        problems.extend(batch.problems(context, &program, form, judge));
     }
     verdict(problems)
 }
@@ -89,9 +102,9 @@ fn samples_match(archive: &'static [u8]) -> Outcome {
     on_cpu(&batches, |case| Ok(expected[&case.name].clone()))
 }
 
-/// One test against the recording, and one against the GPU.
-fn recorded(name: &str, batches: Batches) -> [Test; 2] {
-    let for_gpu = batches.clone();
+/// One test against the recording, one against the GPU, and one of the GPU's guarded kernels against its plain ones.
+fn recorded(name: &str, batches: Batches) -> [Test; 3] {
+    let (for_gpu, for_guards) = (batches.clone(), batches.clone());
     let against_recording = move || {
         let recorded = recording::load()?;
         on_cpu(&batches()?, |case| {
@@ -105,9 +118,16 @@ fn recorded(name: &str, batches: Batches) -> [Test; 2] {
                 "the CPU device imitates sm_90, so what the ISA leaves open may differ on this {arch}"
             );
         }
-        alike(&open(Mode::Fast)?, gpu, for_gpu()?)
+        alike((&open(Mode::Fast)?, Form::Plain), gpu, for_gpu()?)
     };
-    [Test::host(&format!("{name}::recording"), against_recording), Test::gpu(name, against_gpu)]
+    let guarded = Test::gpu(&format!("guarded::{name}"), move |gpu| {
+        alike((gpu, Form::Guarded), gpu, for_guards()?)
+    });
+    [
+        Test::host(&format!("{name}::recording"), against_recording),
+        Test::gpu(name, against_gpu),
+        guarded,
+    ]
 }
 
 fn main() -> ExitCode {
@@ -115,6 +135,12 @@ fn main() -> ExitCode {
         Test::host("samples::instructions", || samples_match(samples::INSTRUCTIONS)),
         Test::host("samples::programs", || samples_match(samples::PROGRAMS)),
     ];
+    for (name, archive) in
+        [("instructions", samples::INSTRUCTIONS), ("programs", samples::PROGRAMS)]
+    {
+        let test = move |gpu: &Context| alike((gpu, Form::Guarded), gpu, samples::load(archive)?.0);
+        tests.push(Test::gpu(&format!("guarded::samples::{name}"), test));
+    }
     tests.extend(recorded("random", Arc::new(|| Ok(GPU_SEEDS.map(random::batch).collect()))));
     for file in sweep::FILES {
         tests.extend(recorded(
@@ -134,7 +160,11 @@ fn main() -> ExitCode {
     for seeds in SEEDS {
         let name = format!("random::from_{}", seeds.start);
         tests.push(Test::host(&name, move || {
-            alike(&open(Mode::Fast)?, &open(Mode::Plain)?, seeds.clone().map(random::batch))
+            alike(
+                (&open(Mode::Fast)?, Form::Plain),
+                &open(Mode::Plain)?,
+                seeds.clone().map(random::batch),
+            )
         }));
     }
     cudrive_testkit::run([tests])

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use cudrive_ptx::wording::printable;
+
 /// The class of a [`Fault`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -62,12 +64,6 @@ impl Fault {
     pub fn kind(&self) -> FaultKind {
         self.kind
     }
-}
-
-/// Replaces control characters. Reports quote the kernel's own strings, which must not send escape
-/// codes to a terminal or break the layout.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 impl fmt::Display for Fault {

@@ -53,6 +53,11 @@ impl Machine {
         })
     }
 
+    /// Whether it looks for races and for uses of uninitialised memory.
+    pub fn checks(&self) -> bool {
+        self.settings.check
+    }
+
     /// A zeroed block, aligned to 256 bytes, with unreachable gaps around it. Kernels cannot touch
     /// it until it is [opened](Self::open). `None` if the host refuses.
     pub fn allocate(&self, bytes: usize) -> Option<u64> {

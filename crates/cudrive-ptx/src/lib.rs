@@ -16,6 +16,7 @@ mod lexer;
 mod parser;
 mod source;
 mod tree;
+pub mod wording;
 
 pub use error::ParseError;
 pub use parser::{MAX_BYTES, MAX_NESTING, looks_like_ptx, parse};

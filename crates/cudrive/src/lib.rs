@@ -87,8 +87,8 @@ pub use memory::{
 pub use num_complex::Complex;
 
 pub use self::core::{
-    Completion, Context, ContextOptions, Device, Event, Extent, Grid, Kernel, MemoryUsage, Module,
-    Receipt, Stream,
+    Completion, Context, ContextOptions, Device, Event, Extent, Grid, GuardedKernel, Kernel,
+    MemoryUsage, Module, Receipt, Stream,
 };
 pub use self::cpp::CppType;
 

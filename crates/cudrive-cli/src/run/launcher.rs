@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cudrive::{Args, ErrorKind, Grid, Kernel, Stream};
+use cudrive::{Args, ErrorKind, Grid, GuardedKernel, Kernel, Stream};
 
 use super::argument::Role;
 use super::report::Output;
@@ -51,8 +51,8 @@ impl<'a> Launcher<'a> {
         Ok(outputs)
     }
 
-    /// Launches and waits, and returns the time that the kernel took.
-    pub fn launch(&mut self) -> Result<Duration> {
+    /// Launches and waits, and returns the time that the kernel took. It is the plain one unless `guarded` is given.
+    pub fn launch(&mut self, guarded: Option<&GuardedKernel>) -> Result<Duration> {
         let Self { kernel, stream, grid, timeout, values } = self;
         let mut args = Args::new();
         for value in values {
@@ -66,6 +66,9 @@ impl<'a> Launcher<'a> {
         let mut accepted = false;
         let result = watch::with_timeout(*timeout, kernel.name(), || {
             stream.time(|| {
+                if let Some(guarded) = guarded {
+                    return stream.run(guarded, *grid, &args).map(|()| accepted = true);
+                }
                 // SAFETY: `launch` needs a kernel that stays within its buffers. That promise is the
                 // user's, who asked to run it. It gets only device buffers, none of which Rust borrows.
                 unsafe { stream.launch(kernel, *grid, &args) }.map(|()| accepted = true)

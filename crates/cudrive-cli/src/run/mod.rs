@@ -16,6 +16,7 @@ use std::io::{self, Write};
 
 use argument::Argument;
 pub use argument::escape_negative_numbers;
+use cudrive::{ErrorKind, Grid, GuardedKernel, Kernel};
 pub use grid::parse_extent;
 use launcher::Launcher;
 pub use options::Options;
@@ -36,10 +37,7 @@ pub fn main(options: &Options) -> Result<()> {
     let context = options::open_context(options)?;
     let program = match input {
         Input::Compiled(program) => program,
-        // Line information lets the CPU device name the source line of a fault.
-        Input::Source(source) => input::with_warnings(
-            context.compile_program(&source.line_info(!context.device().is_gpu()))?,
-        ),
+        Input::Source(source) => input::with_warnings(context.compile_program(&source)?),
     };
     let mut targets = arguments.iter().filter_map(Argument::target);
     targets.try_for_each(|target| output::check_is_not_header(target, &program))?;
@@ -68,12 +66,50 @@ pub fn main(options: &Options) -> Result<()> {
     let mut launcher = Launcher { kernel: &kernel, stream, grid, timeout, values };
 
     let mut outputs = launcher.outputs()?;
-    let first = launcher.launch()?;
+    let guarded = if options.unguarded { None } else { guard(&kernel, &grid, options)? };
+    let first = launcher.launch(guarded.as_ref())?;
     launcher.download(&mut outputs).map_err(Failure::after_start)?;
-    let repeats = (0..options.repeat).map(|_| launcher.restore().and_then(|()| launcher.launch()));
+    let repeats =
+        (0..options.repeat).map(|_| launcher.restore().and_then(|()| launcher.launch(None)));
     let mut times = repeats.collect::<Result<Vec<_>>>().map_err(Failure::after_start)?;
+    let (is_guarded, has_repeats) = (guarded.is_some(), !times.is_empty());
     times.extend(times.is_empty().then_some(first));
-    Report { kernel: &kernel, grid, outputs, times }.deliver(&mut out, options.json)
+    Report { kernel: &kernel, grid, outputs, times, is_guarded, has_repeats }
+        .deliver(&mut out, options.json)
+}
+
+/// The kernel with bounds checks, unless the device has its own. If it cannot have them, this says so.
+fn guard(kernel: &Kernel, grid: &Grid, options: &Options) -> Result<Option<GuardedKernel>> {
+    if kernel.context().capabilities().survives_faults() {
+        return Ok(None);
+    }
+    let fits = |guarded: &GuardedKernel| {
+        let [blocks, threads] = [grid.grid_dim(), grid.block_dim()]
+            .map(|it| it.into_iter().fold(1, u64::saturating_mul));
+        let most =
+            guarded.max_cooperative_blocks(threads.try_into().unwrap_or(u32::MAX), options.shared);
+        most.map(|most| blocks <= most.into())
+    };
+    let reason = match kernel.guarded() {
+        Ok(guarded) if !options.cooperative || fits(&guarded)? => return Ok(Some(guarded)),
+        Ok(_) => format!(
+            "`{}` cannot be guarded: its checks leave no room for a cooperative grid this large",
+            kernel.name()
+        ),
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            let report = error.to_string();
+            report
+                .lines()
+                .filter(|line| !line.contains("Stream::launch"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        }
+        Err(error) => return Err(error.into()),
+    };
+    say!(
+        "warning: {reason}\n  it runs without bounds checks, which --unguarded asks for with no warning"
+    );
+    Ok(None)
 }
 
 /// Where the report goes. Standard output is reserved for an array that is saved to it, or else for

@@ -44,10 +44,13 @@ pub struct Options {
     /// Also look for races on shared memory and reads of uninitialised memory, on the CPU device
     #[arg(long)]
     check: bool,
+    /// On a GPU, make the first launch without bounds checks too
+    #[arg(long)]
+    pub(super) unguarded: bool,
     /// Stop a launch that takes longer
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub(super) timeout: Option<Duration>,
-    /// After the first launch, time this many more
+    /// After the first launch, time this many more, without bounds checks
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(super) repeat: u32,
     /// The seed for rand: buffers
@@ -74,10 +77,14 @@ pub(super) fn open_context(options: &Options) -> Result<Context> {
         None => Device::preferred()?,
     };
     let mut settings = ContextOptions::new();
+    if device.is_gpu() {
+        // Otherwise CUDRIVE_CHECK would guard the launches that are meant to be plain.
+        settings = settings.check_kernels(false);
+    }
     if options.check {
         if device.is_gpu() {
             return Err(failure!("--check works on the CPU device alone: add --device cpu")
-                .note("on a GPU, run cudrive under NVIDIA's compute-sanitizer"));
+                .note("a GPU checks only bounds, which it does unasked"));
         }
         settings = settings.check_kernels(true);
     }

@@ -25,6 +25,9 @@ pub struct Report<'a> {
     pub outputs: Vec<Output<'a>>,
     /// Of the repeats, or else of the one launch.
     pub times: Vec<Duration>,
+    /// Whether the first launch had bounds checks written into it.
+    pub is_guarded: bool,
+    pub has_repeats: bool,
 }
 
 impl Report<'_> {
@@ -45,6 +48,9 @@ impl Report<'_> {
         match self.times.len() {
             _ if self.grid.grid_dim().contains(&0) => {
                 say!("warning: nothing ran, since the grid has no blocks");
+            }
+            _ if self.is_guarded && !self.has_repeats => {
+                say!("`{name}` took {median:.3} ms with bounds checks: --repeat times it without");
             }
             1 => say!("`{name}` took {median:.3} ms"),
             count => say!(
@@ -101,6 +107,7 @@ impl Report<'_> {
             "kernel_ms": median,
             "min_ms": least,
             "max_ms": most,
+            "guarded": self.is_guarded,
             "timed_launches": self.times.len(),
             "outputs": Value::from_iter(outputs),
         })

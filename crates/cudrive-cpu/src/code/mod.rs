@@ -9,7 +9,7 @@ mod op_kind;
 
 use std::ops::Range;
 
-use cudrive_ptx::{Loc, Module, SourcePosition, Span};
+use cudrive_ptx::{Loc, Module, Span};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -109,11 +109,7 @@ pub(crate) struct Origin {
 impl Origin {
     /// As in `a.cuh:3, inlined at a.cu:9`, if its module has line information.
     pub fn source_line(&self, module: &Module) -> Option<String> {
-        let position =
-            |at: SourcePosition| format!("{}:{}", module.file(at.file).unwrap_or("?"), at.line);
-        let loc = self.loc?;
-        let inlined = loc.inlined_at.map(|call| format!(", inlined at {}", position(call)));
-        Some(position(loc.at) + &inlined.unwrap_or_default())
+        self.loc.map(|loc| module.source_line(loc))
     }
 }
 

@@ -2,24 +2,16 @@
 
 use std::ops::Range;
 
+use cudrive_ptx::wording::{self, NEAR, NULL_PAGES, describe_near};
+
 use super::{BufferArgument, LaunchMemory};
 use crate::fault::FaultKind;
 use crate::memory::Block;
 
-/// An address below this is taken for a null pointer plus an offset.
-const NULL_PAGES: u64 = 1 << 20;
-/// A report names no buffer for an address that is further than this from all of them.
-const NEAR: u64 = 1 << 32;
-
 impl LaunchMemory<'_> {
     /// Describes an access relative to the nearest argument, variable or buffer.
     pub fn describe(&self, address: u64, bytes: u64) -> String {
-        let distance = |range: &Range<u64>| {
-            range
-                .start
-                .saturating_sub(address)
-                .max(address.saturating_add(1).saturating_sub(range.end))
-        };
+        let distance = |range: &Range<u64>| wording::distance(address, range);
         let heap = &self.program.machine.heap;
         if let Some((range, name)) = self.program.constant_near(address) {
             let name = format!("the constant `{name}`, {} bytes", range.end - range.start);
@@ -63,22 +55,19 @@ impl LaunchMemory<'_> {
                 let exported = || format!("an export of {} bytes", range.end - range.start);
                 describe_near(address, bytes, &range, &argument.map_or_else(exported, name_of))
             }
-            _ => format!("address {address:#x}, far from any buffer"),
+            _ => wording::describe_far(address),
         }
     }
 
     /// Describes an address in no buffer as the result of an `unsigned` index that went below zero,
     /// if it can be one.
     fn describe_wrapped(&self, address: u64) -> Option<String> {
-        let wrapped = self.arguments.iter().filter_map(|argument| {
-            let size = argument.element_size.max(1) as u64;
-            let index = address.checked_sub(argument.address)? / size;
-            let below = (1_u64 << 32).checked_sub(index).filter(|n| (1..1 << 16).contains(n))?;
-            (address >= argument.range().end).then_some((below, argument))
-        });
-        let (below, argument) = wrapped.min_by_key(|&(below, _)| below)?;
-        let place = format!("an unsigned index of -{below} into {}", name_of(argument));
-        self.buffer(address).is_none().then_some(place)
+        let below =
+            |it: &BufferArgument| wording::wrapped_index(address, &it.range(), it.element_size);
+        let it =
+            self.arguments.iter().filter(|it| below(it).is_some()).min_by_key(|it| below(it))?;
+        let place = wording::describe_wrapped(address, &it.range(), it.element_size, &name_of(it));
+        place.filter(|_| self.buffer(address).is_none())
     }
 
     /// Why an access that no region holds is refused, and where it lies.
@@ -86,13 +75,8 @@ impl LaunchMemory<'_> {
         let machine = &self.program.machine;
         if address < NULL_PAGES || address > NULL_PAGES.wrapping_neg() {
             let empty = self.arguments.iter().find(|argument| argument.bytes == 0);
-            let hint = empty.map(|argument| {
-                format!(" (argument {} is empty)", argument.position.saturating_add(1))
-            });
-            return (
-                FaultKind::NullPointer,
-                format!("offset {} from null{}", address as i64, hint.unwrap_or_default()),
-            );
+            let place = wording::describe_null(address, empty.map(|it| it.position));
+            return (FaultKind::NullPointer, place);
         }
         if machine.heap.contains(address) && machine.heap.around(address).is_none() {
             return (
@@ -127,10 +111,7 @@ impl LaunchMemory<'_> {
         } else if self.region(address, false).is_some() {
             Some("`export_shared` lets kernels read, and `export` lets them write too")
         } else {
-            Some(
-                "if the kernel is meant to reach this memory, pass it as an argument, or \
-                 `export` it on this stream and keep the `Exported` until after the launch",
-            )
+            Some(wording::EXPORT_ADVICE)
         }
     }
 }
@@ -141,20 +122,10 @@ fn is_beside(address: u64, argument: &BufferArgument) -> bool {
 }
 
 fn name_of(argument: &BufferArgument) -> String {
-    let count = argument.bytes / argument.element_size.max(1);
-    format!("argument {}, {count} × {}", argument.position.saturating_add(1), argument.element)
-}
-
-/// How far an access reaches outside `range`, or where inside it the access starts.
-pub(crate) fn describe_near(address: u64, bytes: u64, range: &Range<u64>, name: &str) -> String {
-    let count =
-        |bytes: u64| if bytes == 1 { "1 byte".to_owned() } else { format!("{bytes} bytes") };
-    let end = address.saturating_add(bytes);
-    if address < range.start {
-        format!("{} before the start of {name}", count(range.start - address))
-    } else if end > range.end {
-        format!("{} past the end of {name}", count(end - range.end))
-    } else {
-        format!("byte {} of {name}", address - range.start)
-    }
+    wording::name_argument(
+        argument.position,
+        argument.bytes,
+        argument.element,
+        argument.element_size,
+    )
 }

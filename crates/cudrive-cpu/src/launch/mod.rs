@@ -14,7 +14,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-pub(crate) use describe::describe_near;
 pub(crate) use grants::Grants;
 pub(crate) use grid::Grid;
 pub(crate) use limits::{RESIDENT_WARPS, Requirements};

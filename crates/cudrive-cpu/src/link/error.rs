@@ -4,7 +4,7 @@ use std::fmt;
 
 use cudrive_ptx::{Module, Span};
 
-use crate::fault::printable;
+use cudrive_ptx::wording::printable;
 
 /// A refusal to load a module or to prepare a kernel, with the PTX line where there is one.
 #[derive(Clone, Debug)]

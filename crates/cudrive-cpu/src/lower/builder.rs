@@ -191,7 +191,8 @@ impl<'a, 'u> Builder<'a, 'u> {
                 }
                 Statement::Block(inner) => self.statements(inner)?,
                 Statement::Loc(loc) => self.locate(*loc),
-                Statement::Prototype(_)
+                Statement::NoUnroll
+                | Statement::Prototype(_)
                 | Statement::CallTargets(_)
                 | Statement::BranchTargets(_) => {}
             }

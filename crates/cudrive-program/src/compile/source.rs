@@ -43,7 +43,7 @@ pub struct Source {
     pub(super) instances: Vec<String>,
     pub(super) options: Vec<String>,
     pub(super) fast_math: bool,
-    pub(super) line_info: bool,
+    pub(super) line_info: Option<bool>,
     pub(super) parameter_names: bool,
     pub(super) relocatable: bool,
     pub(super) max_registers: Option<u32>,
@@ -63,7 +63,7 @@ impl Source {
             instances: Vec::new(),
             options: Vec::new(),
             fast_math: false,
-            line_info: false,
+            line_info: None,
             parameter_names: false,
             relocatable: false,
             max_registers: None,
@@ -141,9 +141,20 @@ impl Source {
         self
     }
 
-    /// Records source lines, for profilers and the CPU device's fault reports. Off by default.
+    /// Records source lines, for profilers and the reports of faults. It does not change the machine code. It is
+    /// on by default for a context's `compile`, and off here, where the result is more likely to be shipped.
     pub fn line_info(mut self, on: bool) -> Self {
-        self.line_info = on;
+        self.line_info = Some(on);
+        self
+    }
+
+    /// Turns line information on, unless it has been chosen either way or `-G` brings it.
+    #[doc(hidden)] // For `Context::compile`.
+    pub fn with_lines_by_default(mut self) -> Self {
+        let is_debug = |option: &String| {
+            option.split_whitespace().any(|it| matches!(it, "-G" | "--device-debug"))
+        };
+        self.line_info.get_or_insert(!self.options.iter().any(is_debug));
         self
     }
 

@@ -33,6 +33,7 @@ mod fatbin;
 
 mod code;
 
+mod guard;
 mod loading;
 pub mod lookup;
 

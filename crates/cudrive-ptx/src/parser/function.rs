@@ -57,7 +57,7 @@ impl Parser<'_> {
                 ".abi_preserve" | ".abi_preserve_control" | ".local_maxnreg" => {
                     self.setting()?;
                 }
-                ".pragma" => self.pragma()?,
+                ".pragma" => _ = self.pragma()?,
                 _ if self.eat_text(".explicitcluster") => tuning.explicit_cluster = true,
                 _ if self.eat_text(".blocksareclusters") => tuning.blocks_are_clusters = true,
                 _ if self.eat_text(".noreturn") => tuning.no_return = true,
@@ -123,7 +123,7 @@ impl Parser<'_> {
             Kind::Punct(b'@') => body.push(Statement::Instruction(self.guarded_instruction()?)),
             _ => match self.peek() {
                 ".loc" => body.push(Statement::Loc(self.loc()?)),
-                ".pragma" => self.pragma()?,
+                ".pragma" => body.extend(self.pragma()?.then_some(Statement::NoUnroll)),
                 ".alias" => self.alias()?,
                 ".target" => self.target(&mut Target { sm: u32::MAX, ..Target::default() })?,
                 _ => self.declaration(WHAT, |v| body.push(Statement::Variable(Box::new(v))))?,

@@ -19,7 +19,7 @@ impl Parser<'_> {
                 ".address_size" => address_size = self.address_size()?,
                 ".file" => files.push(self.file()?),
                 ".section" => self.section()?,
-                ".pragma" => self.pragma()?,
+                ".pragma" => _ = self.pragma()?,
                 ".alias" => self.alias()?,
                 ".version" => {
                     let message = "a second `.version`: modules are linked, not joined as text";
@@ -103,10 +103,12 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub(super) fn pragma(&mut self) -> Result<()> {
+    /// Tells whether it starts with `"nounroll"`.
+    pub(super) fn pragma(&mut self) -> Result<bool> {
         self.advance();
+        let is_no_unroll = self.peek() == "\"nounroll\"";
         self.list(|parser| parser.take(Kind::String, "a string"))?;
-        self.expect(b';').map(drop)
+        self.expect(b';').map(|_| is_no_unroll)
     }
 
     fn file(&mut self) -> Result<SourceFile> {

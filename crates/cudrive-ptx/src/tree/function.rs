@@ -45,7 +45,7 @@ pub struct Tuning {
     pub no_return: bool,
 }
 
-/// One item of a body. Pragmas are dropped.
+/// One item of a body. Other pragmas are dropped.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
     /// An instruction.
@@ -58,6 +58,8 @@ pub enum Statement {
     Block(Vec<Statement>),
     /// `.loc`: where the instructions that follow came from.
     Loc(Loc),
+    /// `.pragma "nounroll";`
+    NoUnroll,
     /// `name: .callprototype (returns) _ (parameters);`
     Prototype(Box<Prototype>),
     /// `name: .calltargets f, g;`

@@ -27,6 +27,8 @@ pub(super) struct LaunchBatch {
     bounds: Vec<BoundArgs>,
     /// The event after each task but the last, if the device survives faults.
     events: Vec<cudrive::Result<Completion>>,
+    /// The number of the last operation of each task but the last.
+    ends: Vec<u64>,
 }
 
 impl DeviceWorker<'_> {
@@ -97,7 +99,7 @@ impl DeviceWorker<'_> {
     /// outcome.
     fn launch_all(
         &mut self,
-        LaunchBatch { jobs, bounds, events }: &mut LaunchBatch,
+        LaunchBatch { jobs, bounds, events, ends }: &mut LaunchBatch,
         most: usize,
     ) -> Result<(), UserFailure> {
         let (stream, is_chain) =
@@ -127,6 +129,7 @@ impl DeviceWorker<'_> {
                 self.queue.extend(jobs.drain(index..).map(ByPriority));
                 return outcome;
             }
+            ends.push(stream.operations());
             if self.survives_faults {
                 events.push(stream.completion());
             }
@@ -136,7 +139,7 @@ impl DeviceWorker<'_> {
     /// Records the effects of the launched tasks, and releases them.
     fn finish_batch(
         &mut self,
-        LaunchBatch { jobs, bounds, events }: &mut LaunchBatch,
+        LaunchBatch { jobs, bounds, events, ends }: &mut LaunchBatch,
         outcome: Result<(), UserFailure>,
     ) {
         self.cached_estimate.reuses_left -= jobs.len();
@@ -163,10 +166,13 @@ impl DeviceWorker<'_> {
                 unconfirmed_producers,
                 None,
             );
+            let pushed = self.streams.all[TINY_TASKS].items.back_mut();
+            pushed.into_iter().for_each(|item| item.last_operation = ends[index]);
             events.next().into_iter().for_each(|event| self.streams.close_with(TINY_TASKS, event));
         }
         let mut bound = bounds.pop().expect("one has run");
         bounds.clear();
+        ends.clear();
         self.finish_issue(last, &mut bound, (TINY_TASKS, nanos), outcome, None);
     }
 }

@@ -5,7 +5,8 @@
 //! On a device that does not survive faults, a fault loses the context and everything in flight.
 //! One that survives them reports each fault once, to the first wait ordered after it, which may
 //! belong to a later task or a copy. So there each task has its own event, and the events are asked
-//! for their own faults in the order of their creation.
+//! for their own faults in the order of their creation. A guarded kernel's fault on any other device
+//! comes with the number of its operation, which tells its task.
 
 use std::sync::atomic::Ordering;
 
@@ -62,6 +63,11 @@ impl DeviceWorker<'_> {
             return false;
         }
         let own = group.completion.as_ref().ok().and_then(Completion::take_fault);
+        let guarded =
+            group.completion.as_ref().map(Completion::take_guarded_faults).unwrap_or_default();
+        let is_guarded =
+            |it: &cudrive::Error| it.kind() == Fault::KernelFault && !self.survives_faults;
+        let outcome = outcome.or_else(|it| if is_guarded(&it) { Ok(true) } else { Err(it) });
         let (outcome, items) = (own.map_or(outcome, Err), group.items);
         if let Some(fault) = outcome.as_ref().err().filter(|it| it.kind() == Fault::ContextLost) {
             self.mark_lost(fault);
@@ -74,6 +80,12 @@ impl DeviceWorker<'_> {
             let _ = completion.map_or_else(|| pooled.stream.synchronize(), |it| it.wait());
             let group = pooled.items.range_mut(pooled.ended..pooled.ended + items);
             group.for_each(|item| item.fault = Some(fault.clone()));
+        }
+        for (operation, fault) in guarded {
+            let mut group = pooled.items.range_mut(pooled.ended..pooled.ended + items);
+            group
+                .find(|item| item.last_operation >= operation)
+                .map(|item| item.fault.get_or_insert(fault));
         }
         pooled.ended += items;
         true

@@ -107,7 +107,9 @@ pub(super) struct Item {
     /// issued.
     pub unconfirmed_producers: Jobs,
     pub timing: Option<Box<Timing>>,
-    /// The error that its group's event reported.
+    /// The number of its stream's last operation when it had been issued.
+    pub last_operation: u64,
+    /// The error that its group's event reported, or that of a guarded kernel of its own.
     pub fault: Option<cudrive::Error>,
 }
 
@@ -220,7 +222,15 @@ impl StreamPool {
         }
         self.nanos += nanos;
         let pooled = &mut self.all[stream_id];
-        pooled.items.push_back(Item { work, nanos, unconfirmed_producers, timing, fault: None });
+        let last_operation = pooled.stream.operations();
+        pooled.items.push_back(Item {
+            work,
+            nanos,
+            unconfirmed_producers,
+            timing,
+            last_operation,
+            fault: None,
+        });
         pooled.open += 1;
         pooled.open_nanos += nanos;
         pooled.is_due |= nanos >= DUE_NANOS.0 || pooled.open_nanos >= DUE_NANOS.1;

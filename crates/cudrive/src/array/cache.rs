@@ -150,12 +150,15 @@ impl KernelCache {
             return recipe.kernels_in(&module);
         }
         // Without NVRTC this still tries nvcc, and looks for an NVRTC that was installed meanwhile.
-        let module = context.compile(&recipe.source).map_err(|error| match error.kind() {
-            ErrorKind::NotInstalled | ErrorKind::Unsupported if !self.compiles => {
-                embedded::missing(recipe, &error)
-            }
-            _ => recipe.blame(error),
-        })?;
+        let module =
+            context.compile(&recipe.source.clone().line_info(false)).map_err(
+                |error| match error.kind() {
+                    ErrorKind::NotInstalled | ErrorKind::Unsupported if !self.compiles => {
+                        embedded::missing(recipe, &error)
+                    }
+                    _ => recipe.blame(error),
+                },
+            )?;
         recipe.kernels_in(&module)
     }
 

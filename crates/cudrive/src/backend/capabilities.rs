@@ -11,6 +11,8 @@ pub struct Capabilities {
     pub(super) survives_faults: bool,
     pub(super) concurrent_managed_access: bool,
     pub(super) starts_kernels_early: bool,
+    pub(super) checks_kernels: bool,
+    pub(super) newest_ptx: Option<(u32, u32)>,
 }
 
 impl Capabilities {
@@ -33,7 +35,8 @@ impl Capabilities {
         self.runs_graphs
     }
 
-    /// It stays usable after a kernel's fault. If not, a fault loses the context and all its memory.
+    /// It stays usable after any kernel's fault. If not, a fault loses the context and all its memory, unless the
+    /// kernel is [guarded](crate::GuardedKernel).
     #[inline]
     pub fn survives_faults(self) -> bool {
         self.survives_faults
@@ -42,6 +45,16 @@ impl Capabilities {
     /// A kernel that waits for the one before it by itself may start while that one ends.
     pub(crate) fn starts_kernels_early(self) -> bool {
         self.starts_kernels_early
+    }
+
+    /// It was asked to check kernels, which needs guards unless it survives faults.
+    pub(crate) fn checks_kernels(self) -> bool {
+        self.checks_kernels
+    }
+
+    /// The newest version of PTX that it reads, if it refuses any.
+    pub(crate) fn newest_ptx(self) -> Option<(u32, u32)> {
+        self.newest_ptx
     }
 
     /// The host may touch managed memory while unrelated kernels run.

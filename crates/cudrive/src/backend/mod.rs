@@ -119,6 +119,8 @@ pub(crate) enum Word {
 pub(crate) struct Flag {
     pub address: u64,
     pub bytes: usize,
+    /// The address of 32 bits that make it false unless they are zero.
+    pub unless: Option<u64>,
 }
 
 /// A launch within an [`Executable`].

@@ -17,3 +17,10 @@ pub(crate) struct Settings {
     pub no_gl_interop: bool,
     pub no_cpu_fast_paths: bool,
 }
+
+impl Settings {
+    pub fn checks_kernels(&self) -> crate::Result<bool> {
+        let from_environment = || cudrive_base::environment::switch_from("CUDRIVE_CHECK");
+        Ok(self.check_kernels.map_or_else(from_environment, |on| Ok(Some(on)))?.unwrap_or(false))
+    }
+}

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::memory::{Allocator, Staging};
 use super::slots::Slots;
+use super::status::journal;
 use super::{ContextOptions, Device};
 use crate::backend::{self, Backend, Capabilities, Properties, Space};
 use crate::order::{BatchingQueue, Health};
@@ -102,7 +103,8 @@ impl Context {
     pub fn synchronize(&self) -> Result<()> {
         self.0.health.run(|| {
             BatchingQueue::flush_all();
-            self.0.backend.synchronize()
+            self.0.backend.synchronize()?;
+            journal::report(&self.0.health, || None)
         })
     }
 

@@ -8,6 +8,7 @@
 
 mod context;
 mod device;
+mod guard;
 mod launch;
 mod memory;
 mod module;
@@ -19,6 +20,7 @@ mod stream;
 
 pub use context::Context;
 pub use device::Device;
+pub use guard::GuardedKernel;
 pub(crate) use launch::{BufferArg, Pointees, StructArg};
 pub use launch::{Extent, Grid, RawArg};
 pub use memory::MemoryUsage;

@@ -82,7 +82,8 @@ impl ContextOptions {
     }
 
     /// Makes the CPU device also look for races on shared memory and for reads of uninitialised
-    /// memory. The default there is `CUDRIVE_CHECK`, or off. A GPU refuses this.
+    /// memory, and a GPU run `unsafe` launches [guarded](crate::GuardedKernel). The default is
+    /// `CUDRIVE_CHECK`, or off.
     pub fn check_kernels(self, check: bool) -> Self {
         Self { backend: Settings { check_kernels: Some(check), ..self.backend }, ..self }
     }
@@ -106,7 +107,7 @@ impl ContextOptions {
 
     /// Makes the CPU device lose its context at the first fault, timeout or interrupt, as a GPU always
     /// does. Every later call then fails with [`ContextLost`](ErrorKind::ContextLost). This tests, with
-    /// no GPU, how a program recovers from that.
+    /// no GPU, how a program recovers from that. Guarded kernels then run with their checks written in, as on a GPU.
     pub fn sticky_faults(self, sticky_faults: bool) -> Self {
         Self { backend: Settings { sticky_faults, ..self.backend }, ..self }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use cudrive_guard::table;
 use smallvec::smallvec;
 
 use super::{Image, Layout, Storage, Texture};
@@ -41,6 +42,13 @@ pub(super) struct UntypedImage {
 impl UntypedImage {
     pub fn region(&self) -> Region<'_> {
         Region::whole(&self.allocation)
+    }
+
+    /// Describes one of its handles to a guarded kernel.
+    fn for_guards(&self, header: &Header, uses: u32) -> table::Image {
+        let Layout { rank, format, .. } = self.storage.layout;
+        let (uses, texel_bytes) = (uses | 1 << (rank - 1), format.bytes() as u32);
+        table::Image { handle: header.handle, uses, texel_bytes, size: header.size, padding: 0 }
     }
 
     pub fn require_context(&self, context: &Context, what: impl FnOnce() -> String) -> Result<()> {
@@ -126,6 +134,11 @@ impl StructArg for UntypedImage {
         )]
     }
 
+    fn image(&self, writes: bool) -> Option<table::Image> {
+        let writing = if writes { table::Image::WRITABLE } else { 0 };
+        Some(self.for_guards(&self.surface, table::Image::SURFACE | writing))
+    }
+
     fn check(&self, kernel: &KernelInfo, index: usize, context: &Context) -> Option<Result<()>> {
         Some(ImageArg(self, None).check(kernel, index, context))
     }
@@ -138,6 +151,15 @@ impl StructArg for Texture<'_> {
 
     fn buffers(&self, _writes: bool) -> Pointees<'_> {
         self.image.buffers(false)
+    }
+
+    fn image(&self, _writes: bool) -> Option<table::Image> {
+        let gives = if self.gives.is_float() {
+            table::Image::GIVES_FLOATS
+        } else {
+            table::Image::GIVES_INTEGERS
+        };
+        Some(self.image.for_guards(&self.header, table::Image::TEXTURE | gives))
     }
 
     fn check(&self, kernel: &KernelInfo, index: usize, context: &Context) -> Option<Result<()>> {

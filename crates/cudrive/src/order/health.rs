@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::faults::Faults;
 use crate::backend::Capabilities;
 use crate::{Error, ErrorKind, Result, fork};
 
@@ -18,6 +19,7 @@ const NAMED_KERNELS: usize = 4;
 pub(crate) struct Health {
     is_on_host: bool,
     lost: OnceLock<Error>,
+    pub faults: Faults,
     kernels: Mutex<Vec<Arc<LastLaunch>>>,
 }
 
@@ -36,8 +38,8 @@ impl LastLaunch {
 
 impl Health {
     pub fn new(capabilities: Capabilities) -> Arc<Self> {
-        let (lost, kernels) = Default::default();
-        Arc::new(Self { is_on_host: capabilities.runs_on_host(), lost, kernels })
+        let (lost, faults, kernels) = Default::default();
+        Arc::new(Self { is_on_host: capabilities.runs_on_host(), lost, faults, kernels })
     }
 
     #[inline]
@@ -103,7 +105,7 @@ impl Health {
             }
             let lost = lost
                 .note("its buffers are gone, and only a new process is sure to get the GPU back")
-                .note("to find the line, run on the CPU device (CUDRIVE_DEVICE=cpu)");
+                .note("to find the line, set CUDRIVE_CHECK=1, or run on the CPU device (CUDRIVE_DEVICE=cpu)");
             error.driver_code().into_iter().fold(lost, Error::with_driver_code)
         };
         self.lost.get_or_init(explain).clone()

@@ -5,6 +5,7 @@
 //! An operation waits only for ones that the ledger saw before it, so waits cannot form a cycle.
 
 mod batch;
+mod faults;
 mod health;
 pub(crate) mod ledger;
 mod queue;

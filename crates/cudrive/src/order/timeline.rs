@@ -68,6 +68,10 @@ impl Timeline {
         Arc::ptr_eq(&self.health, &other.health)
     }
 
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
     pub fn is_lost(&self) -> bool {
         self.health.is_lost()
     }

@@ -12,6 +12,7 @@ mod early_starts;
 mod failures;
 mod fixtures;
 mod grids;
+mod guarded;
 mod host_memory;
 mod images;
 mod lifetimes;
@@ -39,6 +40,7 @@ fn main() -> std::process::ExitCode {
         failures::cases(),
         slots::cases(),
         grids::cases(),
+        guarded::cases(),
         host_memory::cases(),
         images::cases(),
         lifetimes::cases(),

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use cudrive_ptx::wording::describe_assertion;
+
 use crate::code::{Builtin, Space};
 use crate::fault::FaultKind;
 use crate::gang::check::report::uninitialized;
@@ -43,15 +45,9 @@ impl Gang<'_> {
                             |bytes| String::from_utf8_lossy(&bytes).into_owned(),
                         )
                     });
-                    let mut fault = self.fault(
-                        FaultKind::Assertion,
-                        lane,
-                        &format!("failed an assertion: `{condition}`"),
-                    );
-                    fault.add_line(&format!(
-                        "the assertion is at {file}:{}, in `{function}`",
-                        c as u32
-                    ));
+                    let (what, place) = describe_assertion(&condition, &file, c as u32, &function);
+                    let mut fault = self.fault(FaultKind::Assertion, lane, &what);
+                    fault.add_line(&place);
                     return Err(fault);
                 }
                 Builtin::Malloc => {

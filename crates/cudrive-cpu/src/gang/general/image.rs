@@ -3,6 +3,8 @@
 //! Where a GPU answers a mistake with zeros or raw bits, such as a 2-D read of a 3-D image, these
 //! report a fault. Images are never uninitialised, so they give no tainted values.
 
+use cudrive_ptx::wording::describe_surface;
+
 use crate::code::{BoundaryMode, ImageOp, Space, SurfaceAccess, TextureRead};
 use crate::fault::{Fault, FaultKind};
 use crate::gang::handler::Gang;
@@ -223,25 +225,11 @@ impl<'a> Gang<'a> {
         bytes: i64,
         wrote: bool,
     ) -> Box<Fault> {
-        let (verb, shape, texel) =
-            (if wrote { "wrote" } else { "read" }, image.shape(), image.texel_bytes());
-        let rest =
-            ["y", "z"].iter().zip(&at[1..image.rank]).map(|(axis, at)| format!(", {axis} = {at}"));
-        let place = format!(
-            "{bytes} bytes at x = byte {}{}, in {shape} texels of {texel} bytes",
-            at[0],
-            rest.collect::<String>()
-        );
-        if at[0] % bytes == 0 {
-            return self.fault(
-                FaultKind::OutOfBounds,
-                lane,
-                &format!("{verb} outside a surface: {place}"),
-            );
-        }
-        let what = format!("{verb} a surface at a misaligned place: {place}");
-        let mut fault = self.fault(FaultKind::Misaligned, lane, &what);
-        fault.add_line("a surface's x counts bytes, so multiply it by the texel's size");
+        let (at, size) = (&at[..image.rank], &image.size[..image.rank]);
+        let (what, advice) = describe_surface(at, size, image.texel_bytes(), bytes, wrote);
+        let kind = if advice.is_some() { FaultKind::Misaligned } else { FaultKind::OutOfBounds };
+        let mut fault = self.fault(kind, lane, &what);
+        advice.into_iter().for_each(|advice| fault.add_line(advice));
         fault
     }
 }

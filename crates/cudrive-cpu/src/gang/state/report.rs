@@ -1,16 +1,15 @@
 //! Writes the report of a fault: what happened, in which thread, at which line, and to which
 //! memory.
 
+use cudrive_ptx::wording::{self, describe_near, local_name};
+
 use super::State;
 use super::mask::Mask;
 use super::memory::Request;
 use crate::code::{Fixed, Kind, Space};
 use crate::fault::{Fault, FaultKind};
-use crate::launch::describe_near;
 use crate::memory::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 
-/// The most of an instruction's text that a report quotes.
-const MAX_QUOTED: usize = 120;
 /// The most instructions that the report of a deadlock lists.
 const MAX_LISTED: usize = 4;
 /// How many calls a report lists from each end of a long chain.
@@ -39,9 +38,7 @@ impl State<'_> {
         if let Some(line) = origin.source_line(module) {
             fault.add_line(&format!("at {line}"));
         }
-        let words: Vec<&str> = module[origin.span].split_whitespace().take(MAX_QUOTED).collect();
-        let text: String = words.join(" ").chars().take(MAX_QUOTED).collect();
-        fault.add_line(&format!("at PTX line {}: {text}", module.locate(origin.span).line));
+        fault.add_line(&format!("at {}", module.quote_line(origin.span)));
     }
 
     /// Adds a lane's current location, followed by the calls that led there.
@@ -110,7 +107,7 @@ impl State<'_> {
         if !self.grid.launch.cooperative
             && self.code.fixed.contains(&Fixed::Workspace { high: true })
         {
-            fault.add_line("it synchronises the whole grid, which needs a cooperative launch");
+            fault.add_line(wording::COOPERATIVE_ADVICE);
         }
         fault
     }
@@ -125,14 +122,12 @@ impl State<'_> {
         });
         let ranges =
             ranges.map(|(range, name)| (range.start + lift as u64..range.end + lift as u64, name));
-        let distance = |range: &std::ops::Range<u64>| {
-            range.start.saturating_sub(address).max((address + 1).saturating_sub(range.end))
-        };
-        let Some((range, name)) = ranges.min_by_key(|(range, _)| distance(range)) else {
+        let Some((range, name)) = ranges.min_by_key(|(range, _)| wording::distance(address, range))
+        else {
             return format!("offset {offset} of shared memory, of which the kernel has none");
         };
         if name.is_none() && range.is_empty() {
-            return "dynamic shared memory, of which the launch gave none".into();
+            return wording::NO_DYNAMIC_SHARED.into();
         }
         let name = name.map_or("dynamic shared memory".into(), |name| {
             format!("the shared variable `{}`", local_name(name))
@@ -233,16 +228,4 @@ impl State<'_> {
         }
         fault
     }
-}
-
-/// The `tile` of `_ZZ6kernelPfE4tile`, as compilers name a variable that is declared in a function.
-fn local_name(symbol: &str) -> &str {
-    let mut candidates =
-        symbol.match_indices('E').filter(|_| symbol.starts_with("_ZZ")).filter_map(|(at, _)| {
-            let rest = &symbol[at + 1..];
-            let (length, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
-            let (name, suffix) = rest.split_at_checked(length.parse().ok()?)?;
-            suffix.chars().all(|c| c == '_' || c.is_ascii_digit()).then_some(name)
-        });
-    candidates.next_back().unwrap_or(symbol)
 }

@@ -50,7 +50,9 @@ impl Options {
             options.macros.push(format!("-D{name}={value}"));
         }
         options.flags.extend(source.fast_math.then(|| "--use_fast_math".into()));
-        options.flags.extend(source.line_info.then(|| "--generate-line-info".into()));
+        options
+            .flags
+            .extend((source.line_info == Some(true)).then(|| "--generate-line-info".into()));
         options.flags.extend(source.max_registers.map(|count| format!("--maxrregcount={count}")));
 
         let mut given = source.options.iter().map(|option| option.trim());

@@ -28,13 +28,7 @@ impl CpuBackend {
                     |n| Ok(Some(n)),
                 )?
                 .unwrap_or(0),
-            check: settings
-                .check_kernels
-                .map_or_else(
-                    || cudrive_base::environment::switch_from("CUDRIVE_CHECK"),
-                    |on| Ok(Some(on)),
-                )?
-                .unwrap_or(false),
+            check: settings.checks_kernels()?,
             plain: settings.no_cpu_fast_paths,
             heap_bytes: settings.heap_bytes,
             stack_bytes: settings.stack_bytes,
@@ -72,6 +66,8 @@ impl Backend for CpuBackend {
             survives_faults: !self.0.has_sticky_faults(),
             runs_on_host: true,
             starts_kernels_early: false,
+            checks_kernels: self.0.machine().checks(),
+            newest_ptx: None,
         }
     }
 

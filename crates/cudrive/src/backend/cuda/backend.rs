@@ -29,14 +29,14 @@ pub(crate) struct CudaBackend {
     makes_graphs: bool,
     pub(super) shares_with_gl: bool,
     starts_early: bool,
+    checks_kernels: bool,
 }
 
 impl CudaBackend {
     pub fn open(ordinal: u32, settings: &Settings) -> Result<Self> {
-        if settings.check_kernels == Some(true) || settings.kernel_timeout.is_some() {
-            let message = "only the CPU device can check kernels or stop them after a timeout";
-            return Err(Error::new(ErrorKind::Unsupported, message)
-                .note("open the CPU device, or run the program under compute-sanitizer"));
+        if settings.kernel_timeout.is_some() {
+            let message = "only the CPU device can stop kernels after a timeout";
+            return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let context = RawContext::open(ordinal, settings.separate)?;
         let limits = [
@@ -81,6 +81,7 @@ impl CudaBackend {
             makes_graphs: !settings.no_graphs,
             shares_with_gl: !settings.no_gl_interop,
             starts_early,
+            checks_kernels: settings.checks_kernels()?,
         })
     }
 
@@ -125,6 +126,8 @@ impl Backend for CudaBackend {
             runs_graphs: self.makes_graphs,
             survives_faults: false,
             starts_kernels_early: self.has_early_launches(),
+            checks_kernels: self.checks_kernels,
+            newest_ptx: Some(super::loader::newest_ptx()),
         }
     }
 

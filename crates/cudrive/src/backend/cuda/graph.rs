@@ -142,7 +142,8 @@ impl CudaCapture<'_> {
 
     fn set_condition(&self, condition: u64, flag: Flag, when_set: bool) -> Result<()> {
         let values =
-            [condition, flag.address, flag.bytes as u64, when_set.into()].map(u64::to_le_bytes);
+            [condition, flag.address, flag.bytes as u64, when_set.into(), flag.unless.unwrap_or(0)]
+                .map(u64::to_le_bytes);
         let args = &values.each_ref().map(|bytes| &bytes[..]);
         let shape = Shape { grid: [1; 3], block: [1; 3], shared_bytes: 0, cooperative: false };
         let launch = Launch { shape, args, buffers: &[] };

@@ -173,14 +173,19 @@ fn already_linked(program: &Program) -> Error {
         .note("compile it as relocatable (`-rdc=true`), or link its PTX")
 }
 
+/// The newest version of PTX that the driver reads.
+pub(super) fn newest_ptx() -> (u32, u32) {
+    // PTX's versions follow CUDA's, except that CUDA 12.6 brought no new one.
+    match device::split_version(sys::version().unwrap_or(0)) {
+        (12, minor @ 6..) => (8, minor - 1),
+        (major, minor) => (major.saturating_sub(4), minor),
+    }
+}
+
 fn ptx_too_new(program: &Program) -> Error {
     let ours = program.ptx_version().map_or("PTX".into(), |(a, b)| format!("PTX {a}.{b}"));
     let cuda = device::split_version(sys::version().unwrap_or(0));
-    // PTX's versions follow CUDA's, except that CUDA 12.6 brought no new one.
-    let newest = match cuda {
-        (12, minor @ 6..) => (8, minor - 1),
-        (major, minor) => (major.saturating_sub(4), minor),
-    };
+    let newest = newest_ptx();
     let message = format!(
         "{} is {ours}, and this driver (CUDA {}.{}) reads up to PTX {}.{}",
         program.name(),

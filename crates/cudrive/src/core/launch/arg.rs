@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use bytemuck::NoUninit;
+use cudrive_guard::table::Image;
 use smallvec::SmallVec;
 
 use crate::backend::BufferRange;
@@ -43,6 +44,10 @@ pub(crate) trait StructArg {
     fn buffers(&self, writes: bool) -> Pointees<'_>;
     /// Its template in cudrive's headers, and that template's first argument.
     fn cpp_type(&self) -> Option<(&'static str, Element)> {
+        None
+    }
+    /// What a guarded kernel must know of it, if it is an image.
+    fn image(&self, _writes: bool) -> Option<Image> {
         None
     }
     /// Checks it as this parameter of the kernel, if it has rules of its own. `None` leaves it to be
@@ -95,14 +100,15 @@ impl<'a> BufferArg<'a> {
     #[inline]
     pub(super) fn is_plain(&self) -> bool {
         let allocation = self.region.allocation;
-        !allocation.may_have_failed() && !allocation.may_have_alias() && self.status_of.is_none()
+        let is_suspect = allocation.may_have_failed() || allocation.may_have_poison();
+        !is_suspect && !allocation.may_have_alias() && self.status_of.is_none()
     }
 
-    pub(super) fn as_use(&self) -> Use<'a> {
+    pub(in crate::core) fn as_use(&self) -> Use<'a> {
         Use { region: self.region, mode: self.mode, status_of: self.status_of }
     }
 
-    pub(super) fn as_range(&self, position: usize) -> BufferRange {
+    pub(in crate::core) fn as_range(&self, position: usize) -> BufferRange {
         let (address, bytes) = (self.region.address(), self.region.bytes());
         BufferRange { position, address, bytes, writes: self.writes(), element: self.element }
     }
@@ -183,6 +189,18 @@ impl<'a> RawArg<'a> {
         match self.kind {
             ArgKind::Struct { value, writes } => value.buffers(writes),
             _ => self.buffer().copied().into_iter().collect(),
+        }
+    }
+
+    #[inline]
+    pub(in crate::core) fn is_struct(&self) -> bool {
+        matches!(self.kind, ArgKind::Struct { .. })
+    }
+
+    pub(in crate::core) fn image(&self) -> Option<Image> {
+        match self.kind {
+            ArgKind::Struct { value, writes } => value.image(writes),
+            _ => None,
         }
     }
 

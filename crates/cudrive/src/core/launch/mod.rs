@@ -22,6 +22,8 @@ pub(crate) struct CheckedLaunch<'a> {
     pub(super) kernel: &'a Kernel,
     pub(super) shape: Shape,
     pub(super) args: &'a [RawArg<'a>],
+    /// For a backend that checks accesses: what a guarded kernel may reach beside its arguments and exports.
+    pub(super) variables: &'a [BufferRange],
 }
 
 impl CheckedLaunch<'_> {
@@ -29,14 +31,14 @@ impl CheckedLaunch<'_> {
     #[inline(always)]
     pub(super) fn ranges(&self) -> SmallVec<[BufferRange; 4]> {
         #[inline(never)]
-        fn of(args: &[RawArg<'_>]) -> SmallVec<[BufferRange; 4]> {
-            let mut ranges = SmallVec::new();
+        fn of(args: &[RawArg<'_>], variables: &[BufferRange]) -> SmallVec<[BufferRange; 4]> {
+            let mut ranges = SmallVec::from_slice(variables);
             for (position, arg) in args.iter().enumerate() {
                 ranges.extend(arg.buffers().iter().map(|buffer| buffer.as_range(position)));
             }
             ranges
         }
-        if self.kernel.0.runs_on_host { of(self.args) } else { SmallVec::new() }
+        if self.kernel.0.runs_on_host { of(self.args, self.variables) } else { SmallVec::new() }
     }
 
     /// # Safety
@@ -131,8 +133,9 @@ impl Stream {
         };
         let is_tracked = self.is_recording()
             || recording::is_recording_here()
-            || self.context().survives_faults();
-        let launch = CheckedLaunch { kernel, shape, args };
+            || self.context().survives_faults()
+            || self.has_exports();
+        let launch = CheckedLaunch { kernel, shape, args, variables: &[] };
         if is_plain && !is_tracked { launch.submit_plainly(self) } else { launch.submit(self) }
     }
 }
@@ -152,7 +155,24 @@ pub(super) unsafe fn without_statuses(
         recording::refuse_if_enclosing(stream)?;
     }
     let shape = limits::check(kernel, grid)?;
-    shape.map_or(Ok(()), |shape| CheckedLaunch { kernel, shape, args }.submit_plainly(stream))
+    shape.map_or(Ok(()), |shape| {
+        CheckedLaunch { kernel, shape, args, variables: &[] }.submit_plainly(stream)
+    })
+}
+
+/// Checks a launch, and gives its shape unless there is nothing more to do.
+#[inline]
+pub(super) fn check(
+    stream: &Stream,
+    kernel: &Kernel,
+    grid: &Grid,
+    args: &[RawArg<'_>],
+) -> Result<Option<Shape>> {
+    check_arguments(stream, kernel, args)?;
+    match limits::check(kernel, grid)? {
+        None => skip_empty(stream, args).map(|()| None),
+        shape => Ok(shape),
+    }
 }
 
 /// Also tells whether they are plain, as [`signature::check`] does.

@@ -24,7 +24,7 @@ pub(crate) struct Allocation {
     /// It is the library's own working memory, which takes no status and no poison.
     pub(in crate::core) is_scratch: bool,
     /// Its address only names it: kernels reach it through a handle, and the core cannot copy it.
-    pub(super) is_image: bool,
+    pub(in crate::core) is_image: bool,
     pub(in crate::core) status: Status,
     pub(in crate::core) poison: OnceLock<Arc<Poison>>,
     pub(in crate::core) history: History,

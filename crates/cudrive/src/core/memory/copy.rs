@@ -57,6 +57,7 @@ impl Region<'_> {
             return stream.synchronize();
         }
         let (staging, from) = (&stream.context().0.staging, self.real_address());
+        let before = stream.operations();
         let run = &mut |queue: &dyn Queue| {
             if rows.height == 1 && staging.suits(to.len()) {
                 queue.synchronize()?;
@@ -70,6 +71,7 @@ impl Region<'_> {
         };
         // SAFETY: it reads only this region, and both of its ways wait for the queue.
         unsafe { stream.submit(&[self.using(Mode::Read)], Work::Immediate { entries: &[], run }) }?;
+        stream.report_faults_until(before)?;
         self.check_poison()
     }
 

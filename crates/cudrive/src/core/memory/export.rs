@@ -2,10 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Mode, Region};
+use smallvec::SmallVec;
+
+use super::{HeldRegion, Mode, Region, Use};
 use crate::Result;
 use crate::backend::{Closure, Queue};
-use crate::core::status::PoisonUse;
 use crate::core::{Stream, Work, ignoring_recordings};
 
 /// Both its start and its drop are ordered as writes, so the work between them is too.
@@ -14,6 +15,20 @@ pub(crate) struct Export<'a> {
     is_writable: bool,
     id: u64,
     stream: Stream,
+}
+
+/// What a stream keeps of an export while that lasts, which is for ever if it is forgotten.
+#[derive(Clone)]
+pub(in crate::core) struct StreamExport {
+    pub id: u64,
+    pub region: HeldRegion,
+    pub is_writable: bool,
+}
+
+impl StreamExport {
+    pub fn as_use(&self) -> Use<'_> {
+        self.region.as_region().using(if self.is_writable { Mode::Update } else { Mode::Read })
+    }
 }
 
 fn next_id() -> u64 {
@@ -47,9 +62,9 @@ impl<'a> Export<'a> {
         announce(stream, region, Mode::Update, move |queue| {
             queue.begin_export(id, address, bytes, is_writable)
         })?;
-        let mode = if is_writable { Mode::Update } else { Mode::Read };
-        let poison = PoisonUse::of(&region.using(mode)).filter(|_| !stream.is_recording());
-        poison.into_iter().for_each(|it| stream.exports().lock().push((id, it)));
+        stream.change_exports(|list| {
+            list.push(StreamExport { id, region: region.hold(), is_writable })
+        });
         Ok(Self { region, is_writable, id, stream: stream.clone() })
     }
 
@@ -69,21 +84,23 @@ impl Drop for Export<'_> {
             |mode| announce(&self.stream, self.region, mode, move |queue| queue.end_export(id));
         // If the host has begun to read it, the export was shared, and so was only read.
         let _ = ignoring_recordings(|| end(Mode::Update).or_else(|_| end(Mode::Read)));
-        self.stream.exports().lock().retain(|(other, _)| *other != id);
+        self.stream.change_exports(|list| list.retain(|other| other.id != id));
     }
 }
 
-/// Lets the kernels that `launch` starts write a range that is in no allocation, and that the caller
-/// orders. The stream is not recording.
-pub(in crate::core) fn with_raw_export<R>(
+/// Lets the kernels that `launch` starts write ranges that are none of their arguments, and that the caller
+/// orders. Each is an address and a size. The stream is not recording.
+pub(in crate::core) fn with_raw_exports<R>(
     stream: &Stream,
-    address: u64,
-    bytes: usize,
+    ranges: &[(u64, usize)],
     launch: impl FnOnce() -> R,
 ) -> R {
-    let (id, queue) = (next_id(), stream.queue().unflushed());
-    queue.begin_export(id, address, bytes, true);
+    let queue = stream.queue().unflushed();
+    let ids: SmallVec<[_; 3]> = ranges.iter().map(|_| next_id()).collect();
+    ids.iter()
+        .zip(ranges)
+        .for_each(|(&id, &(address, bytes))| queue.begin_export(id, address, bytes, true));
     let result = launch();
-    queue.end_export(id);
+    ids.into_iter().for_each(|id| queue.end_export(id));
     result
 }

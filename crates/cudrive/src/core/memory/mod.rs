@@ -16,7 +16,7 @@ pub(super) use allocator::Allocator;
 pub(crate) use allocator::Charge;
 pub use allocator::MemoryUsage;
 pub(crate) use export::Export;
-pub(super) use export::with_raw_export;
+pub(super) use export::{StreamExport, with_raw_exports};
 pub(crate) use host_access::HostAccess;
 pub(super) use region::refuse_overlap;
 pub(crate) use region::{HeldRegion, Mode, Region, Use};

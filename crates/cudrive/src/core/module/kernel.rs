@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::{Function, Resources};
+use crate::core::guard::Form;
 use crate::occupancy::{Calculator, Occupancy};
 use crate::order::LastLaunch;
 use crate::{Context, Error, ErrorKind, Grid, KernelInfo, Module, Result};
@@ -23,6 +24,9 @@ pub(in crate::core) struct Loaded {
     /// That of its context, which each launch asks.
     pub runs_on_host: bool,
     pub required_block: Option<[u32; 3]>,
+    /// Whether `unsafe` launches run its guarded form, and that form once it has been asked for.
+    pub is_checked: bool,
+    pub checked_form: OnceLock<Option<Form>>,
     pub last_launch: Arc<LastLaunch>,
     pub module: Module,
     resources: Resources,
@@ -32,13 +36,16 @@ pub(in crate::core) struct Loaded {
 }
 
 impl Kernel {
-    pub(super) fn new(module: &Module, info: &KernelInfo, function: Box<dyn Function>) -> Self {
+    pub(super) fn new(module: &Module, info: &KernelInfo, function: Arc<dyn Function>) -> Self {
+        let capabilities = module.context().capabilities();
         let resources = function.resources();
         let allowed = PLAIN_SHARED_BYTES.saturating_sub(resources.static_shared_bytes);
         Self(Arc::new(Loaded {
-            function: function.into(),
+            function,
             info: info.clone(),
-            runs_on_host: module.context().capabilities().runs_on_host(),
+            runs_on_host: capabilities.runs_on_host(),
+            is_checked: capabilities.checks_kernels() && !capabilities.survives_faults(),
+            checked_form: OnceLock::new(),
             required_block: info.required_block(),
             last_launch: module.context().0.health.track(info.name()),
             module: module.clone(),
@@ -46,6 +53,11 @@ impl Kernel {
             allowed_shared_bytes: AtomicUsize::new(allowed),
             best_block_size: OnceLock::new(),
         }))
+    }
+
+    /// The same kernel with other code, which its module keeps.
+    pub(in crate::core) fn with_function(&self, function: Arc<dyn Function>) -> Self {
+        Self::new(self.module(), self.info(), function)
     }
 
     /// Its C++ name, or else its symbol.

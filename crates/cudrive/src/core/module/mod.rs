@@ -2,14 +2,17 @@
 
 mod kernel;
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use kernel::Kernel;
+use parking_lot::Mutex;
 
 use super::Context;
+use super::guard::Code;
 use super::memory::{Allocation, Origin};
 use super::status::Poison;
 use crate::backend::{self, Block, Space};
@@ -33,6 +36,10 @@ use crate::{Arch, Error, ErrorKind, KernelInfo, Program, Result, Source, Variabl
 pub struct Module(Arc<Loaded>);
 
 struct Loaded {
+    /// The guarded form of each kernel that has been asked for, by its symbol, where the device needs one.
+    guarded: Mutex<HashMap<String, Option<Arc<Code>>>>,
+    /// The symbols of the constants that may have been written from outside.
+    handed_out: Mutex<HashSet<String>>,
     code: Box<dyn backend::Module>,
     /// Launches enter it as reads, so that they run side by side, and uses of a variable as writes.
     entry: Entry,
@@ -73,8 +80,16 @@ impl Context {
             return Err(Error::new(ErrorKind::InvalidInput, "there are no programs to link"));
         }
         let code = self.retry_with_empty_caches(|| self.0.backend.load(&programs))?;
-        let (entry, poison) = (Entry::new(), Default::default());
-        Ok(Module(Arc::new(Loaded { code, entry, poison, programs, context: self.clone() })))
+        let (entry, (guarded, handed_out, poison)) = (Entry::new(), Default::default());
+        Ok(Module(Arc::new(Loaded {
+            guarded,
+            handed_out,
+            code,
+            entry,
+            poison,
+            programs,
+            context: self.clone(),
+        })))
     }
 
     /// Compiles CUDA C++ for this context's device, and loads it. Results are cached on disk.
@@ -84,7 +99,7 @@ impl Context {
 
     /// Compiles CUDA C++ for this context's device without loading it, ready for [`link`](Self::link).
     pub fn compile_program(&self, source: &Source) -> Result<Program> {
-        let arch = self.properties().arch();
+        let (arch, source) = (self.properties().arch(), source.clone().with_lines_by_default());
         let capabilities = self.capabilities();
         if capabilities.starts_kernels_early() {
             source.compile_for_early_starts(arch)
@@ -101,22 +116,50 @@ impl Module {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let info = lookup::find(self.programs(), name)?;
         let function = self.context().retry_with_empty_caches(|| self.0.code.function(info))?;
-        Ok(Kernel::new(self, info, function))
+        Ok(Kernel::new(self, info, function.into()))
     }
 
     /// The memory of a `__device__` or `__constant__` variable.
     pub(crate) fn variable_memory(&self, name: &str) -> Result<Allocation> {
         let info: &VariableInfo = lookup::find(self.programs(), name)?;
-        let (address, bytes) =
-            self.context().0.health.run(|| self.0.code.variable(info.symbol()))?;
-        let origin = Origin::Variable { module: self.clone(), is_constant: info.is_constant() };
-        Ok(Allocation::new(
-            self.context(),
-            Space::Device,
-            Block { address, host: 0 },
-            bytes,
-            origin,
-        ))
+        let (address, bytes) = self.locate_variable(info.symbol())?;
+        if info.is_constant() {
+            self.0.handed_out.lock().insert(info.symbol().to_owned());
+        }
+        Ok(self.allocation_at(address, bytes, info.is_constant()))
+    }
+
+    /// Stands for a variable that `locate_variable` has found.
+    pub(super) fn allocation_at(
+        &self,
+        address: u64,
+        bytes: usize,
+        is_constant: bool,
+    ) -> Allocation {
+        let origin = Origin::Variable { module: self.clone(), is_constant };
+        Allocation::new(self.context(), Space::Device, Block { address, host: 0 }, bytes, origin)
+    }
+
+    pub(super) fn locate_variable(&self, symbol: &str) -> Result<(u64, usize)> {
+        self.context().0.health.run(|| self.0.code.variable(symbol))
+    }
+
+    /// Whether this constant may no longer be what it was loaded as.
+    pub(super) fn has_handed_out(&self, symbol: &str) -> bool {
+        self.0.handed_out.lock().contains(symbol)
+    }
+
+    /// What `load` first gave for this kernel. Two threads may both run it.
+    pub(super) fn guarded_code(
+        &self,
+        symbol: &str,
+        load: impl FnOnce() -> Result<Option<Arc<Code>>>,
+    ) -> Result<Option<Arc<Code>>> {
+        if let Some(code) = self.0.guarded.lock().get(symbol) {
+            return Ok(code.clone());
+        }
+        let code = load()?;
+        Ok(self.0.guarded.lock().entry(symbol.to_owned()).or_insert_with(|| code.clone()).clone())
     }
 
     /// The signatures of its kernels.
@@ -141,6 +184,9 @@ impl Module {
     /// [early starts](crate::ContextOptions::early_starts), so its PTX version does not tell whether
     /// a kernel waits.
     pub fn as_raw(&self) -> Option<*mut c_void> {
+        let constants =
+            self.programs().iter().flat_map(Program::variables).filter(|it| it.is_constant());
+        self.0.handed_out.lock().extend(constants.map(|it| it.symbol().to_owned()));
         self.0.code.raw()
     }
 

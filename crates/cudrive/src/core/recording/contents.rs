@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::arena::Arena;
+use crate::backend::Flag;
+use crate::core::guard::{Description, MAILBOX_PARAMETER};
 use crate::core::memory::Origin;
 use crate::core::{Allocation, HeldRegion, Kernel, Mode, Problem, Region, Stream, Use, status};
 use crate::{Error, ErrorKind, Result};
@@ -16,6 +18,8 @@ pub(super) struct Contents {
     pub values: Values,
     /// Its status gathers those that a replay raises, if any can.
     pub failures: Option<Arc<Allocation>>,
+    /// Its guarded launches, which all report through the parameter [`MAILBOX_PARAMETER`].
+    pub guarded: Vec<Description>,
     /// The id of the stream that it was recorded on.
     pub stream: u64,
     /// The index in `held` of each allocation, by the address of its `Arc`.
@@ -144,6 +148,16 @@ impl Contents {
 
 /// A graph's parameters, by id.
 pub(super) type Values = HashMap<u64, Value>;
+
+/// The address of the mailbox of a graph's guarded launches, if it has any.
+pub(super) fn mailbox(values: &Values) -> Option<u64> {
+    values.get(&MAILBOX_PARAMETER).map(|value| bytemuck::pod_read_unaligned(&value.bytes))
+}
+
+/// A loop's flag, which a guarded kernel's fault makes false. The thread that would end the loop may have stopped.
+pub(super) fn until_fault(flag: Flag, values: &Values) -> Flag {
+    Flag { unless: mailbox(values), ..flag }
+}
 
 #[derive(Clone)]
 pub(super) struct Value {

@@ -67,8 +67,11 @@ fn recorded(
     let record = |stream: &Stream| {
         let recorder = stream.recorder().expect("it records");
         stream.declare(&[flag.using(Mode::Read)])?;
-        let step =
-            step(stream, recorder, Flag { address: flag.real_address(), bytes: flag.bytes() })?;
+        let step = step(
+            stream,
+            recorder,
+            Flag { address: flag.real_address(), bytes: flag.bytes(), unless: None },
+        )?;
         recorder.add(&[], &[], [step])
     };
     if stream.is_recording() {

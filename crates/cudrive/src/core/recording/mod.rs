@@ -11,6 +11,8 @@ mod native;
 mod recorder;
 mod step;
 
+use std::sync::Arc;
+
 pub(super) use active::{
     History, is_recording_here, note_drop, refuse_conflict, refuse_host_access,
     refuse_if_enclosing, refuse_write_beside_body,
@@ -23,6 +25,7 @@ use self::contents::{Contents, Held};
 use self::native::Native;
 use self::recorder::Ending;
 use self::step::Step;
+use super::guard::{Description, Watch};
 use super::{Context, Kernel, Mode, Stream, Work, status};
 use crate::backend::Queue;
 use crate::order::Entry;
@@ -34,6 +37,8 @@ pub(crate) struct Recording {
     native: Result<Native, String>,
     steps: Vec<Step>,
     contents: Contents,
+    /// Those of `contents`, for replays to keep until they end.
+    guarded: Arc<[Description]>,
     context: Context,
 }
 
@@ -50,7 +55,8 @@ impl Recording {
         let mut entries = contents.held.iter().filter_map(|it| it.allocation().entry());
         entries.try_for_each(Entry::refuse_if_revoked)?;
         let native = Native::build(&context, &steps, &contents.values)?;
-        Ok((Self { native, steps, contents, context }, result))
+        let guarded = contents.guarded[..].into();
+        Ok((Self { native, steps, contents, guarded, context }, result))
     }
 
     /// Gives a parameter a new value for the replays from now on.
@@ -101,8 +107,11 @@ impl Recording {
                 .try_for_each(|(value, mirror)| mirror.as_region().fill(stream, &value.bytes))?;
         }
         let uses: Vec<_> = held.iter().map(Held::as_use).collect();
-        // SAFETY: the context is checked, and these uses span those that each step was submitted with.
-        unsafe { stream.submit(&uses, Work::Replay(self)) }?;
+        let mailbox = contents::mailbox(values).filter(|_| !stream.is_recording());
+        let watch = mailbox.map(|it| Watch::of_replay(stream, &self.guarded, it)).transpose()?;
+        // SAFETY: the context is checked, and these uses span the mailbox, and those that each step was
+        // submitted with.
+        unsafe { stream.submit_watched(&uses, Work::Replay(self), watch) }?;
         if stream.is_recording() {
             return failures.iter().try_for_each(|it| status::mark_maybe_failed(stream, it));
         }

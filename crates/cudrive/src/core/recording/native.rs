@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::contents::Values;
+use super::contents::{Values, until_fault};
 use super::step::{HeldLaunch, Step};
 use crate::backend::{Capture, Executable, Node, Queue};
 use crate::{Context, ErrorKind, Result};
@@ -91,7 +91,7 @@ fn add(
             Step::While(flag, body) => {
                 let ends_plainly =
                     matches!(body.last(), Some(Step::Launch(last)) if last.is_plain());
-                capture.repeat(*flag, ends_plainly, &mut |capture| {
+                capture.repeat(until_fault(*flag, values), ends_plainly, &mut |capture| {
                     add(capture, body, values, parameterised)
                 })?
             }

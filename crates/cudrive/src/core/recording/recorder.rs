@@ -7,13 +7,15 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 use cudrive_base::get_or_make;
+use cudrive_guard::table::Mailbox;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::active::{self, USE_OWN_STREAM};
 use super::arena::{Arena, Survivor};
-use super::contents::{Contents, Value};
+use super::contents::{Contents, Value, mailbox};
 use super::step::{HeldLaunch, Step};
 use crate::backend::{DeviceCopy, Fill, Rows, Space, Word};
+use crate::core::guard::{Description, MAILBOX_PARAMETER};
 use crate::core::launch::CheckedLaunch;
 use crate::core::memory::Origin;
 use crate::core::{Allocation, Context, HeldRegion, Kernel, Mode, Region, Stream, Use, Work};
@@ -213,7 +215,12 @@ impl Recorder {
     /// Adds another graph's work. Its parameters become this one's, with their present values.
     fn include(&self, uses: &[Use<'_>], steps: &[Step], contents: &Contents) -> Result<()> {
         let mut recording = self.lock()?;
-        for (&id, Value { bytes, mirrors }) in &contents.values {
+        recording.contents.guarded.extend_from_slice(&contents.guarded);
+        // Its guarded launches report through this one's mailbox, if this has one already.
+        let has_mailbox = mailbox(&recording.contents.values).is_some();
+        let values =
+            contents.values.iter().filter(|(id, _)| !has_mailbox || **id != MAILBOX_PARAMETER);
+        for (&id, Value { bytes, mirrors }) in values {
             recording.contents.value(id, bytes)?.mirrors.extend(mirrors.iter().cloned());
         }
         let locals = recording.contents.new_locals_of(contents);
@@ -242,6 +249,25 @@ impl Recorder {
             .take(1)
             .for_each(|top| top.prologue.push(Step::Command(Arc::new(reset))));
         Ok(recording.contents.failures.get_or_insert(failures.clone()).clone())
+    }
+
+    /// Notes a guarded launch that is about to be added, and gives the address of the recording's mailbox.
+    pub(in crate::core) fn note_guarded_launch(
+        &self,
+        stream: &Stream,
+        launch: Description,
+    ) -> Result<u64> {
+        let mut recording = self.lock()?;
+        recording.contents.guarded.push(launch);
+        if let Some(address) = mailbox(&recording.contents.values) {
+            return Ok(address);
+        }
+        drop(recording);
+        let own = Allocation::scratch(&self.side_stream(stream.context())?, size_of::<Mailbox>())?;
+        let mut recording = self.lock()?;
+        recording.hold(&Region::whole(&own).using(Mode::Update), &self.arena);
+        let address = mailbox(&recording.contents.values).unwrap_or(own.address());
+        recording.contents.value(MAILBOX_PARAMETER, &address.to_le_bytes()).map(|_| address)
     }
 
     /// Its outermost scope, and its innermost.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::contents::Values;
+use super::contents::{Values, until_fault};
 use crate::backend::{BufferRange, Command, Flag, INLINE_ARGS, Launch, Queue, Route, Rows, Shape};
 use crate::core::Kernel;
 use crate::core::launch::CheckedLaunch;
@@ -113,13 +113,18 @@ impl Runner<'_> {
     /// # Safety
     /// The flag's memory is valid.
     unsafe fn is_set(&mut self, flag: &Flag) -> Option<bool> {
-        let mut value = 0_u64;
-        if self.outcome.is_ok() {
-            let route = Route::Download { to: (&raw mut value).cast(), from: flag.address };
-            // SAFETY: a flag has at most 8 bytes, which the caller keeps valid.
-            self.outcome = unsafe { self.queue.copy(route, Rows::one(flag.bytes)) };
-        }
-        self.outcome.is_ok().then_some(value != 0)
+        let mut is_nonzero = |from, bytes| {
+            let mut value = 0_u64;
+            if self.outcome.is_ok() {
+                let route = Route::Download { to: (&raw mut value).cast(), from };
+                // SAFETY: each part of a flag has at most 8 bytes, which the caller keeps valid.
+                self.outcome = unsafe { self.queue.copy(route, Rows::one(bytes)) };
+            }
+            value != 0
+        };
+        let is_set = is_nonzero(flag.address, flag.bytes)
+            && !flag.unless.is_some_and(|it| is_nonzero(it, 4));
+        self.outcome.is_ok().then_some(is_set)
     }
 
     /// # Safety
@@ -137,7 +142,7 @@ impl Runner<'_> {
                         }
                     }
                     Step::While(flag, body) => {
-                        while self.is_set(flag) == Some(true) {
+                        while self.is_set(&until_fault(*flag, self.values)) == Some(true) {
                             self.run(body);
                         }
                     }

@@ -6,6 +6,7 @@
 //! The host knows which allocations *may* have failed, and all others cost nothing. Invariant: the
 //! word of any other allocation is zero.
 
+pub(super) mod journal;
 mod merge;
 mod poison;
 mod problem;
@@ -96,7 +97,8 @@ impl Region<'_> {
     /// Says that its contents count as new, so that it loses its status and its poison.
     #[inline]
     pub fn forget_status(self, stream: &Stream) -> Result<()> {
-        let may_have_poison = stream.context().survives_faults();
+        let may_have_poison =
+            stream.context().survives_faults() || self.allocation.may_have_poison();
         if stream.is_recording() || may_have_poison || self.allocation.may_have_failed() {
             stream.declare(&[self.using(Mode::Overwrite)])?;
         }

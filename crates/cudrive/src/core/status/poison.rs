@@ -2,14 +2,17 @@
 //!
 //! A fault is reported once, to whoever waits first, so it cannot be what keeps the kernel's outputs
 //! from being read. Instead each operation is followed, in stream order, by a call on the host that
-//! marks what it wrote if it faulted or read marked memory, and unmarks what it overwrote.
+//! marks what it wrote if it faulted or read marked memory, and unmarks what it overwrote. On any
+//! other device only guarded kernels poison memory, and the [journal](super::journal) stands in for those calls.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::journal;
 use crate::backend::Queue;
 use crate::core::memory::Origin;
 use crate::core::{Allocation, Mode, Region, Stream, Use};
@@ -17,27 +20,45 @@ use crate::{Error, Result};
 
 /// The poisoned addresses of an allocation, or of a module's variables, each with its fault.
 #[derive(Default)]
-pub(in crate::core) struct Poison(Mutex<Vec<(Range<u64>, Error)>>);
+pub(in crate::core) struct Poison {
+    list: Mutex<Vec<(Range<u64>, Error)>>,
+    has_any: AtomicBool,
+    /// The number of the journal's latest entry that writes the memory.
+    entry: AtomicU64,
+}
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
 impl Poison {
     fn cause(&self, range: &Range<u64>) -> Option<Error> {
         let meets = |other: &Range<u64>| other.start.max(range.start) < other.end.min(range.end);
-        self.0.lock().iter().find(|(other, _)| meets(other)).map(|(_, fault)| fault.clone())
+        self.list.lock().iter().find(|(other, _)| meets(other)).map(|(_, fault)| fault.clone())
     }
 
     /// Gives the range this fault, or none.
     fn set(&self, range: &Range<u64>, fault: Option<&Error>) {
-        let mut list = self.0.lock();
+        let mut list = self.list.lock();
         for (old, cause) in std::mem::take(&mut *list) {
             let rest = [old.start..old.end.min(range.start), old.start.max(range.end)..old.end];
             list.extend(rest.into_iter().filter(|it| !it.is_empty()).map(|it| (it, cause.clone())));
         }
         list.extend(fault.map(|fault| (range.clone(), fault.clone())));
+        self.has_any.store(!list.is_empty(), Ordering::Release);
+    }
+
+    /// Whether it has any, or may get some from the journal.
+    #[inline]
+    fn is_suspect(&self) -> bool {
+        // In this order, since an entry is applied before it stops being pending.
+        journal::is_pending(self.entry.load(Ordering::Acquire))
+            || self.has_any.load(Ordering::Acquire)
     }
 
     fn check_range(&self, range: &Range<u64>) -> Result<()> {
+        if !self.is_suspect() {
+            return Ok(());
+        }
+        journal::update();
         self.cause(range).map_or(Ok(()), |fault| {
             Err(fault
                 .note("what you read was written by that kernel, or computed from what it wrote")
@@ -52,14 +73,28 @@ impl Poison {
 }
 
 impl Allocation {
-    /// Scratch memory and status cells take none, and nor does anything on a device whose faults
-    /// end its context.
+    /// Scratch memory and status cells take none.
     fn poison(&self) -> Option<&Arc<Poison>> {
         match &self.origin {
-            _ if self.is_scratch || !self.context.survives_faults() => None,
+            _ if self.is_scratch => None,
             Origin::Variable { module, is_constant } => Some(module.poison(*is_constant)),
             _ => Some(self.poison.get_or_init(Arc::default)),
         }
+    }
+
+    /// The same, if any work has needed it.
+    #[inline]
+    fn poison_so_far(&self) -> Option<&Arc<Poison>> {
+        match &self.origin {
+            Origin::Variable { module, is_constant } => Some(module.poison(*is_constant)),
+            _ => self.poison.get(),
+        }
+    }
+
+    /// Whether it is poisoned, or was written by work that depends on a guarded kernel whose outcome is not known.
+    #[inline]
+    pub(in crate::core) fn may_have_poison(&self) -> bool {
+        self.poison_so_far().is_some_and(|it| it.is_suspect())
     }
 }
 
@@ -67,12 +102,12 @@ impl Region<'_> {
     /// Reports a fault that poisoned it. The work that wrote it has ended.
     #[inline]
     pub(in crate::core) fn check_poison(&self) -> Result<()> {
-        self.allocation.poison().map_or(Ok(()), |it| it.check_range(&self.addresses()))
+        self.allocation.poison_so_far().map_or(Ok(()), |it| it.check_range(&self.addresses()))
     }
 
-    /// The same, after a wait for that work, where the context survives faults.
+    /// The same, after a wait for that work, if it may be poisoned.
     pub fn wait_and_check_poison(&self) -> Result<()> {
-        if self.allocation.poison().is_some() {
+        if self.context().survives_faults() || self.allocation.may_have_poison() {
             self.allocation
                 .entry()
                 .iter()
@@ -97,8 +132,12 @@ pub(in crate::core) struct PoisonUse {
 
 impl PoisonUse {
     pub fn of(Use { region, mode, .. }: &Use<'_>) -> Option<Self> {
+        let allocation = region.allocation;
+        let matters = *mode != Mode::Read
+            || allocation.may_have_poison()
+            || allocation.context.survives_faults();
         Some(Self {
-            poison: region.allocation.poison()?.clone(),
+            poison: matters.then(|| allocation.poison())??.clone(),
             range: region.addresses(),
             reads: *mode != Mode::Overwrite,
             writes: *mode != Mode::Read,
@@ -108,6 +147,17 @@ impl PoisonUse {
 
     pub fn writes(&self) -> bool {
         self.writes
+    }
+
+    /// Whether applying it could pass on, or remove, poison that is there now.
+    pub(super) fn meets_poison(&self) -> bool {
+        (self.reads || self.replaces) && self.poison.has_any.load(Ordering::Acquire)
+    }
+
+    pub(super) fn note_entry(&self, number: u64) {
+        if self.writes {
+            self.poison.entry.store(number, Ordering::Release);
+        }
     }
 
     /// Memory that is poisoned by a failure, and passes none on. For a module's variables, that keeps
@@ -124,11 +174,20 @@ pub(in crate::core) type PoisonUses = SmallVec<[PoisonUse; 4]>;
 /// `is_whole` stopped early, and so has replaced nothing.
 pub(in crate::core) fn pass_on(queue: &dyn Queue, uses: PoisonUses, is_whole: bool) {
     queue.after(Box::new(move |fault| {
-        let inputs = uses.iter().filter(|it| it.reads);
-        let fault = inputs.filter_map(|it| it.poison.cause(&it.range)).next().or(fault);
-        let changes = |it: &&PoisonUse| it.writes && (fault.is_some() || (it.replaces && is_whole));
-        uses.iter().filter(changes).for_each(|it| it.poison.set(&it.range, fault.as_ref()));
+        // It may have used pinned memory after another context's guarded kernel.
+        if uses.iter().any(|it| journal::is_pending(it.poison.entry.load(Ordering::Acquire))) {
+            journal::update();
+        }
+        apply(&uses, fault, is_whole);
     }));
+}
+
+/// Passes poison through an operation that has ended, with this fault of its own.
+pub(super) fn apply(uses: &[PoisonUse], fault: Option<Error>, is_whole: bool) {
+    let inputs = uses.iter().filter(|it| it.reads);
+    let fault = inputs.filter_map(|it| it.poison.cause(&it.range)).next().or(fault);
+    let changes = |it: &&PoisonUse| it.writes && (fault.is_some() || (it.replaces && is_whole));
+    uses.iter().filter(changes).for_each(|it| it.poison.set(&it.range, fault.as_ref()));
 }
 
 /// Gives `target` the poison that the region has at this point in the stream, or the fault of a launch
@@ -137,7 +196,12 @@ pub(super) fn copy(stream: &Stream, region: Region<'_>, target: &Arc<Poison>) ->
     let source = PoisonUse::of(&region.using(Mode::Read));
     let uses = source.into_iter().chain([PoisonUse::of_target(target)]).collect();
     stream.enter(region.access(false).into_iter(), |operation| {
-        operation.queue.flushed().map(|queue| pass_on(queue, uses, true))
+        if stream.context().survives_faults() {
+            return operation.queue.flushed().map(|queue| pass_on(queue, uses, true));
+        }
+        // SAFETY: there is no watch.
+        unsafe { journal::add(stream.point(operation.number), uses, true, None) };
+        Ok(())
     })
 }
 

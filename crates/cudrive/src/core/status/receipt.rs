@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{CELL_BYTES, Poison, poison, problem};
 use crate::backend::{Backend, Block, Space};
-use crate::core::memory::with_raw_export;
+use crate::core::memory::with_raw_exports;
 use crate::core::{Allocation, BufferArg, Context, Grid, Kernel, RawArg, Region, Stream, launch};
 use crate::order::Point;
 use crate::{Result, fork};
@@ -93,7 +93,7 @@ pub struct Receipt {
     allocation: Arc<Allocation>,
     /// That of the allocation's status.
     generation: u64,
-    /// The fault that had poisoned the buffer, where the context survives those.
+    /// The fault that had poisoned the buffer, if one may have.
     poison: Option<Arc<Poison>>,
     capacity: usize,
     is_vector: bool,
@@ -125,7 +125,7 @@ impl Receipt {
             point: None,
             allocation: allocation.clone(),
             generation: allocation.status.generation(),
-            poison: context.survives_faults().then(Arc::default),
+            poison: (context.survives_faults() || allocation.may_have_poison()).then(Arc::default),
             capacity: len,
             is_vector,
             context: context.clone(),
@@ -146,7 +146,7 @@ impl Receipt {
         // SAFETY: the kernel reads the cell, writes the readback, which the receipt keeps until the
         // kernel has ended, and copies at most the bytes of `from`, which `to` has room for.
         let start = || unsafe { launch::without_statuses(stream, &pool.copy_prefix, &grid, &args) };
-        let launched = with_raw_export(stream, readback, CELL_BYTES, start);
+        let launched = with_raw_exports(stream, &[(readback, CELL_BYTES)], start);
         let noted = receipt.poison.iter().try_for_each(|it| poison::copy(stream, source, it));
         receipt.point = Some(stream.tail());
         launched.and(noted).map(|()| receipt)

@@ -54,6 +54,13 @@ impl Completion {
     pub fn take_fault(&self) -> Option<Error> {
         self.event.take_fault()
     }
+
+    /// Once it has been seen to be done, the faults of its own stream's [guarded](crate::GuardedKernel) kernels,
+    /// in a context that survives no others. Each is given once, even if a wait has reported it, with the number
+    /// of its [operation](Stream::operations).
+    pub fn take_guarded_faults(&self) -> Vec<(u64, Error)> {
+        self.event.take_guarded_faults()
+    }
 }
 
 impl Future for Completion {

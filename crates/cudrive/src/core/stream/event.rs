@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fmt, iter};
 
 use crate::backend::{self, Progress};
+use crate::core::status::journal;
 use crate::order::Point;
 use crate::{Completion, Context, Error, ErrorKind, Result, Stream};
 
@@ -78,7 +79,7 @@ impl Event {
         self.context.0.health.run(|| self.event.synchronize())?;
         // SAFETY: the event was recorded in that operation, and has been reached.
         unsafe { self.point.timeline.note_finished(self.point.op) };
-        Ok(())
+        journal::report(&self.context.0.health, || Some(self.point.clone()))
     }
 
     /// Whether it has been reached. This does not wait, but does report a kernel that failed.
@@ -89,6 +90,11 @@ impl Event {
 
     pub(super) fn take_fault(&self) -> Option<Error> {
         self.event.take_fault()
+    }
+
+    pub(super) fn take_guarded_faults(&self) -> Vec<(u64, Error)> {
+        let faults = &self.context.0.health.faults;
+        if faults.has_any() { faults.take(&self.point) } else { Vec::new() }
     }
 
     pub(super) fn is_running(&self) -> bool {

@@ -13,6 +13,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use batch::GraphCache;
 pub use completion::Completion;
@@ -21,9 +22,10 @@ use parking_lot::Mutex;
 pub(crate) use submit::{Queued, Work};
 
 use super::Context;
+use super::memory::StreamExport;
 use super::recording::Recorder;
 use super::slots::Slots;
-use super::status::PoisonUse;
+use super::status::journal;
 use crate::Result;
 use crate::backend::{Progress, Queue};
 use crate::order::{BatchingQueue, Timeline};
@@ -52,8 +54,9 @@ struct Shared {
     timeline: Arc<Timeline>,
     /// Held while an operation is submitted, so that numbers follow the queue's order.
     awaited: Mutex<submit::Awaited>,
-    /// What its launches may reach through exports, by id, where the context survives faults.
-    exports: Mutex<Vec<(u64, PoisonUse)>>,
+    /// What its launches may reach through exports, and whether there is any.
+    exports: Mutex<Vec<StreamExport>>,
+    has_exports: AtomicBool,
     /// Where its work goes instead of the queue, if it records a graph.
     recorder: Option<Box<Recorder>>,
     context: Context,
@@ -90,6 +93,7 @@ impl Stream {
             queue,
             awaited: Mutex::default(),
             exports: Mutex::default(),
+            has_exports: AtomicBool::new(false),
             recorder,
             slots: Slots::default(),
             context: context.clone(),
@@ -133,8 +137,20 @@ impl Stream {
         &self.0.queue
     }
 
-    pub(super) fn exports(&self) -> &Mutex<Vec<(u64, PoisonUse)>> {
-        &self.0.exports
+    pub(super) fn change_exports(&self, change: impl FnOnce(&mut Vec<StreamExport>)) {
+        let mut exports = self.0.exports.lock();
+        change(&mut exports);
+        self.0.has_exports.store(!exports.is_empty(), Ordering::Release);
+    }
+
+    #[inline]
+    pub(super) fn has_exports(&self) -> bool {
+        self.0.has_exports.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(super) fn exported(&self) -> Vec<StreamExport> {
+        if self.has_exports() { self.0.exports.lock().clone() } else { Vec::new() }
     }
 
     /// This stream's value of type `T`, as [`Context::slot`] gives a context's. A library keeps a
@@ -189,7 +205,7 @@ impl Stream {
                 // SAFETY: the wait has covered every operation up to the tail.
                 unsafe { timeline.note_finished(tail) };
             }
-            Ok(())
+            self.report_faults_until(tail)
         })
     }
 
@@ -197,12 +213,25 @@ impl Stream {
     pub fn is_idle(&self) -> Result<bool> {
         self.refuse_if_recording()?;
         let health = &self.context().0.health;
-        let queue = health.run(|| self.0.queue.flushed())?;
+        let (tail, queue) = (self.0.timeline.submitted(), health.run(|| self.0.queue.flushed())?);
         match queue.poll() {
             Progress::Running => Ok(false),
-            Progress::Done => Ok(true),
+            Progress::Done => self.report_faults_until(tail).map(|()| true),
             Progress::Failed => health.watch(queue.synchronize()).map(|()| true),
         }
+    }
+
+    /// How many operations it has been given. A scheduler notes this after each piece of its work, to tell
+    /// which of them [a guarded kernel's fault](Completion::take_guarded_faults) belongs to.
+    #[inline]
+    pub fn operations(&self) -> u64 {
+        self.0.timeline.submitted()
+    }
+
+    /// Reports a guarded kernel's fault in the operations up to this one, which have ended.
+    #[inline]
+    pub(super) fn report_faults_until(&self, op: u64) -> Result<()> {
+        journal::report(&self.context().0.health, || Some(self.point(op)))
     }
 
     #[inline]

@@ -9,10 +9,11 @@ use std::{mem, slice};
 use super::{Shared, Stream};
 use crate::backend::{Command, Queue};
 use crate::core::Kernel;
+use crate::core::guard::Watch;
 use crate::core::launch::CheckedLaunch;
 use crate::core::memory::{Use, refuse_overlap};
 use crate::core::recording::{self, Recording};
-use crate::core::status::{self, PoisonUse, PoisonUses};
+use crate::core::status::{self, PoisonUse, PoisonUses, journal};
 use crate::order::ledger::{self, Waits};
 use crate::order::{Access, BatchingQueue, Point, Timeline};
 use crate::{Error, ErrorKind, Result};
@@ -54,6 +55,21 @@ impl Stream {
     /// [`Finished`](Queued::Finished) only after a wait for the queue.
     #[inline]
     pub(crate) unsafe fn submit(&self, uses: &[Use<'_>], work: Work<'_>) -> Result<()> {
+        // SAFETY: the caller promises all that it asks of work with no watch.
+        unsafe { self.submit_watched(uses, work, None) }
+    }
+
+    /// The same for work that may have guarded launches.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit). The watch is of this context, and a graph's mailbox is among the uses.
+    #[inline]
+    pub(in crate::core) unsafe fn submit_watched(
+        &self,
+        uses: &[Use<'_>],
+        work: Work<'_>,
+        watch: Option<Watch>,
+    ) -> Result<()> {
         // A graph's steps were checked one by one, and may use two handles on the same memory in turn.
         if !matches!(work, Work::Nothing | Work::Replay(_)) {
             refuse_overlap(uses)?;
@@ -66,7 +82,7 @@ impl Stream {
             Some(_) if matches!(work, Work::Immediate { .. }) => self.refuse_if_recording(),
             Some(recorder) => recorder.record(uses, &work),
             // SAFETY: the caller promises that the work keeps to these uses.
-            None => unsafe { self.run(uses, work) },
+            None => unsafe { self.execute(uses, work, watch) },
         }?;
         let mut fallible = uses.iter().filter_map(|it| it.status_of);
         fallible.try_for_each(|allocation| status::mark_maybe_failed(self, allocation))
@@ -80,8 +96,13 @@ impl Stream {
     }
 
     /// # Safety
-    /// The work keeps to these uses, as [`submit`](Self::submit) asks. The stream is not recording.
-    unsafe fn run(&self, uses: &[Use<'_>], work: Work<'_>) -> Result<()> {
+    /// The work keeps to these uses, as [`submit_watched`](Self::submit_watched) asks. The stream is not recording.
+    unsafe fn execute(
+        &self,
+        uses: &[Use<'_>],
+        work: Work<'_>,
+        mut watch: Option<Watch>,
+    ) -> Result<()> {
         if recording::is_recording_here() {
             recording::refuse_write_beside_body(uses)?;
         }
@@ -96,8 +117,16 @@ impl Stream {
         let accesses = uses.iter().filter_map(Use::access).chain(modules);
         self.enter(accesses.chain(entries.iter().copied()), |operation| {
             kernels.iter().for_each(|kernel| kernel.0.last_launch.set(operation.clock));
-            // SAFETY: the work keeps to its uses, which the ledger now keeps alive with its modules.
-            let mut outcome = unsafe { start(work, operation.queue) };
+            // SAFETY: the work keeps to its uses, which the ledger now keeps alive with its modules. The
+            // journal keeps the watch until the work has ended.
+            let mut outcome = unsafe {
+                match &mut watch {
+                    Some(watch) => {
+                        watch.around(self, operation.queue, || start(work, operation.queue))
+                    }
+                    None => start(work, operation.queue),
+                }
+            };
             if self.context().survives_faults() {
                 let poisoned = self.poison_uses(uses, kernels);
                 if poisoned.iter().any(PoisonUse::writes) {
@@ -105,9 +134,24 @@ impl Stream {
                     outcome =
                         outcome.map(|it| if it == Queued::Finished { Queued::Running } else { it });
                 }
+            } else if watch.is_some() || self.may_meet_poison(uses, kernels) {
+                let poisoned = self.poison_uses(uses, kernels);
+                if watch.is_some() || poisoned.iter().any(PoisonUse::writes) {
+                    // SAFETY: this is the operation that the watch was given to.
+                    unsafe {
+                        journal::add(self.point(operation.number), poisoned, outcome.is_ok(), watch)
+                    };
+                }
             }
             outcome.map(|queued| operation.queued = queued)
         })
+    }
+
+    #[inline]
+    fn may_meet_poison(&self, uses: &[Use<'_>], kernels: &[Kernel]) -> bool {
+        let is_suspect = |it: &Use<'_>| it.region.allocation.may_have_poison();
+        uses.iter().any(is_suspect)
+            || (!kernels.is_empty() && self.exported().iter().any(|it| is_suspect(&it.as_use())))
     }
 
     #[inline(never)]
@@ -117,7 +161,7 @@ impl Stream {
             kernels.iter().map(|kernel| PoisonUse::of_target(kernel.module().poison(false))),
         );
         if !kernels.is_empty() {
-            all.extend(self.0.exports.lock().iter().map(|(_, export)| export.clone()));
+            all.extend(self.exported().iter().filter_map(|it| PoisonUse::of(&it.as_use())));
         }
         all
     }
@@ -169,7 +213,7 @@ impl Stream {
         self.point(self.0.timeline.submitted())
     }
 
-    pub(super) fn point(&self, op: u64) -> Point {
+    pub(in crate::core) fn point(&self, op: u64) -> Point {
         Point { timeline: self.0.timeline.clone(), op }
     }
 }
