@@ -181,6 +181,7 @@ pub fn process_bytes(field: &str) -> io::Result<usize> {
 #[cfg(all(doctest, feature = "guides"))]
 #[doc = include_str!("../../../docs/library.md")]
 #[doc = include_str!("../../../docs/compiling.md")]
+#[doc = include_str!("../../../docs/typed-kernels.md")]
 #[doc = include_str!("../../../docs/graphics.md")]
 #[doc = include_str!("../../../docs/arrays.md")]
 #[doc = include_str!("../../../docs/sorting.md")]
