@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cudrive_program::internal::{Declared, Member, StructLayout};
+use cudrive_program::internal::{Declared, Member, StructLayout, name_in_source};
 use cudrive_program::{
     Arch, Error, ErrorKind, KernelInfo, Program, Result, ScalarType, VariableInfo,
 };
@@ -46,14 +46,18 @@ struct Structs(Vec<Arc<StructLayout>>);
 impl Bindings<'_> {
     pub fn write(&self) -> Result<String> {
         let Self { program, type_name, code_file, .. } = *self;
-        // The order of a compiler's output must not decide which of two names gets a number.
+        let (mut methods, mut structs) = (Scope::new(OWN_METHODS, UNGUARDED), Structs::default());
+        let chosen = self.chosen_names(&mut methods)?;
         let mut kernels = Vec::from_iter(program.kernels());
+        // A library's kernels come with its headers, and are left out unless the user names one.
+        let is_chosen =
+            |kernel: &KernelInfo| chosen.iter().any(|(symbol, _)| *symbol == kernel.symbol());
+        kernels.retain(|kernel| name_in_source(kernel.name()).is_some() || is_chosen(kernel));
+        // The order of a compiler's output must not decide which of two names gets a number.
         kernels.sort_by_key(|kernel| (kernel.name(), kernel.symbol()));
         let mut variables = Vec::from_iter(program.variables().iter().filter(|it| is_users(it)));
         variables.sort_by_key(|variable| variable.symbol());
 
-        let (mut methods, mut structs) = (Scope::new(OWN_METHODS, UNGUARDED), Structs::default());
-        let chosen = self.chosen_names(&mut methods)?;
         let mut items = Vec::new();
         for (index, kernel) in kernels.iter().enumerate() {
             let name = match chosen.iter().find(|(symbol, _)| *symbol == kernel.symbol()) {
@@ -145,13 +149,10 @@ impl Bindings<'_> {
     }
 }
 
-/// Whether the source declares it at namespace scope, as far as its symbol tells.
+/// Whether the source declares it, and not a library or the compiler, and outside any function.
 fn is_users(variable: &VariableInfo) -> bool {
-    let is_of_library = ["__", "cuda::", "cub::", "thrust::", "cudrive::", "std::"]
-        .iter()
-        .any(|it| variable.name().starts_with(it));
-    !is_of_library
-        && !variable.name().replace("(anonymous namespace)", "").contains(['(', '$', ' '])
+    name_in_source(variable.name())
+        .is_some_and(|name| !name.starts_with("__") && !name.contains(['(', '$']))
 }
 
 fn variable(variable: &VariableInfo, name: &str, structs: &mut Structs) -> String {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use cudrive_program::KernelInfo;
+use cudrive_program::internal::name_in_source;
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
 /// Rust's keywords in any edition, other than those that cannot be raw identifiers.
@@ -83,7 +84,7 @@ fn with_prefix(name: String, prefix: &str) -> String {
 
 /// `blas_scale_f32_4` for `blas::scale<float, 4>`.
 pub(crate) fn of_item(cpp_name: &str, prefix: &str) -> String {
-    let name = cpp_name.replace("(anonymous namespace)::", "");
+    let name = name_in_source(cpp_name).unwrap_or_else(|| cpp_name.into());
     let (path, arguments) = name.split_once('<').unwrap_or((&name, ""));
     snake_case(&format!("{path} {}", in_rust_words(arguments)), prefix)
 }
@@ -141,6 +142,7 @@ mod tests {
             ("MatrixMulCUDA<32>", "matrix_mul_cuda_32"),
             ("(anonymous namespace)::a::b<long, long, unsigned long long>", "a_b_i64_i64_u64"),
             ("k<float4, __half, -1, true>", "k_float4_f16_minus_1_true"),
+            ("_INTERNAL_00000000_4_a_cu_main::table", "table"),
             ("float_to_int", "float_to_int"),
             ("_2d$é", "kernel2d"),
             ("__", "kernel"),

@@ -92,6 +92,16 @@ fn compile_writes_a_fatbin() -> Outcome {
     assert_eq!(shell.values("run t.fatbin out:f32:1"), json!([1.0]));
     shell.refuses("run t.fatbin out:f64:1", &["float*", "f64"]);
     shell.refuses("compile t.cu -o t.ptx --arch sm_75 --arch sm_80", &["only a fatbin"]);
+
+    // A private symbol is the same in each part, although one part comes from an earlier process.
+    for rest in ["", "int main() { k<<<1, 1>>>(0); }"] {
+        shell.write(
+            "t.cu",
+            format!("namespace {{ __global__ void k(int* x) {{ *x = 1; }} }} {rest}"),
+        );
+        shell.ok("compile t.cu -o t.fatbin --arch sm_75");
+        shell.exits(0, "compile t.cu -o t.fatbin --arch sm_75,sm_80", &["1 kernel for"]);
+    }
     Ok(())
 }
 

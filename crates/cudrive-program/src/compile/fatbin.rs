@@ -1,7 +1,10 @@
 //! Compiles one source for several architectures, into a fatbin.
 
+use std::collections::HashSet;
+
 use super::options::Options;
 use super::source::Source;
+use crate::program::name_in_source;
 use crate::{Arch, Error, ErrorKind, Program, Result, toolkit};
 
 /// One for each generation, whose machine code also runs on that generation's later GPUs.
@@ -43,26 +46,54 @@ impl Source {
 
         let has_lines = options.flags.iter().any(|flag| flag == "--device-debug");
         let source = self.clone().line_info(!has_lines).parameter_names(true);
-        let compile = |(arch, letter): &Target| {
-            let is_plain = letter.is_empty() && in_options.is_empty();
-            let option = (!is_plain).then(|| format!("-arch={arch}{letter}"));
-            let program = option.into_iter().fold(source.clone(), Source::option).compile(*arch);
-            let program = program.map_err(|error| match error.kind() {
-                ErrorKind::Compile => {
-                    error.note(format!("this was the compile for {arch}{letter}"))
-                }
-                _ => error,
-            })?;
-            if program.cubin().is_none() {
-                let message = format!("the compiler cannot make machine code for {arch}");
-                return Err(Error::new(ErrorKind::Unsupported, message).note(
-                    "leave it out, since the driver compiles an earlier one's PTX, or install a newer NVRTC",
-                ));
-            }
-            Ok(program)
+        let build = |source: &Source| {
+            let parts =
+                targets.iter().map(|target| compile(source, target, !in_options.is_empty()));
+            Program::fatbin_of(&parts.collect::<Result<Vec<_>>>()?)
         };
-        Program::fatbin_of(&targets.iter().map(compile).collect::<Result<Vec<_>>>()?)
+        // A file that exports nothing has the compiler's process id in its private symbols, so parts from the
+        // cache may not agree with new ones.
+        let mut program = build(&source)?;
+        if item_with_two_symbols(&program).is_some() {
+            program = build(&source.no_cache())?;
+        }
+        match item_with_two_symbols(&program) {
+            None => Ok(program),
+            Some(name) => {
+                let message =
+                    format!("the compiler gives `{name}` another symbol for each architecture");
+                Err(Error::new(ErrorKind::Unsupported, message).note(
+                    "take it out of its anonymous namespace, or define a function outside that",
+                ))
+            }
+        }
     }
+}
+
+/// `overrides` says that the source's options name architectures too.
+fn compile(source: &Source, (arch, letter): &Target, overrides: bool) -> Result<Program> {
+    let option = (overrides || !letter.is_empty()).then(|| format!("-arch={arch}{letter}"));
+    let program = option.into_iter().fold(source.clone(), Source::option).compile(*arch);
+    let program = program.map_err(|error| match error.kind() {
+        ErrorKind::Compile => error.note(format!("this was the compile for {arch}{letter}")),
+        _ => error,
+    })?;
+    if program.cubin().is_none() {
+        let message = format!("the compiler cannot make machine code for {arch}");
+        return Err(Error::new(ErrorKind::Unsupported, message)
+            .note("leave it out, since the driver compiles an earlier one's PTX, or install a newer NVRTC"));
+    }
+    Ok(program)
+}
+
+/// A kernel or a variable that is private to the file, and that the fatbin lists twice.
+fn item_with_two_symbols(program: &Program) -> Option<String> {
+    let kernels = program.kernels().iter().map(|it| (it.symbol(), it.to_string()));
+    let items = kernels.chain(program.variables().iter().map(|it| (it.symbol(), it.to_string())));
+    let private =
+        items.filter(|(symbol, _)| symbol.contains("_GLOBAL__N_") || symbol.contains("_INTERNAL_"));
+    let mut seen = HashSet::new();
+    private.filter_map(|(_, name)| name_in_source(&name)).find(|name| !seen.insert(name.clone()))
 }
 
 fn default_targets() -> Vec<Target> {

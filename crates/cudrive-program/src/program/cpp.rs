@@ -23,6 +23,16 @@ pub fn demangle_quoted(message: &str) -> String {
     parts.collect::<Vec<_>>().join("`")
 }
 
+/// A demangled name as the source spells it, without what the compiler adds to make it private to its file. `None`
+/// if the item belongs to one of CUDA's libraries or to cudrive, whose headers bring kernels and variables with them.
+pub fn name_in_source(name: &str) -> Option<String> {
+    const LIBRARIES: [&str; 6] =
+        ["cub::", "cuda::", "cudrive::", "std::", "thrust::", "cooperative_groups::"];
+    let private = name.strip_prefix("_INTERNAL_").and_then(|rest| rest.split_once("::"));
+    let name = private.map_or(name, |(_, name)| name).replace("(anonymous namespace)::", "");
+    (!LIBRARIES.iter().any(|library| name.starts_with(library))).then_some(name)
+}
+
 /// Whether the symbol may expand a pack through a pattern, as `T*...` does. The demangler applies
 /// the pattern to the last type alone, so that `long*, float*` would read `long, float*`.
 fn expands_pattern(symbol: &str) -> bool {

@@ -21,18 +21,18 @@ pub(crate) fn kernel_symbols(ptx: &str) -> impl Iterator<Item = &str> {
     entries.filter_map(|line| line.split_once(".entry ")?.1.split(['(', ' ']).next())
 }
 
-/// The last identifier of a variable's C++ name.
-pub(crate) fn identifier(symbol: &str) -> String {
-    let name = cpp::demangle(symbol).0;
-    cpp::before_group(&name, '<', '>').unwrap_or(&name).rsplit("::").next().unwrap_or("").into()
+/// The last identifier of a variable's C++ name, unless it is a library's.
+pub(crate) fn identifier(symbol: &str) -> Option<String> {
+    let name = cpp::name_in_source(&cpp::demangle(symbol).0)?;
+    cpp::before_group(&name, '<', '>').unwrap_or(&name).rsplit("::").next().map(Into::into)
 }
 
-/// Whether any of these kernels, other than cudrive's own, may take a struct or a pointer to one. `probes` is
+/// Whether any of these kernels, other than a library's, may take a struct or a pointer to one. `probes` is
 /// as for [`append`].
 pub(crate) fn takes_struct(symbols: &[&str], probes: &[(String, String)]) -> bool {
     let demangled = symbols.iter().map(|symbol| cpp::demangle(symbol));
     let mangled =
-        demangled.filter(|(name, _)| !name.starts_with("cudrive::")).map(|(_, types)| types);
+        demangled.filter(|(name, _)| cpp::name_in_source(name).is_some()).map(|(_, types)| types);
     let probed = probes.iter().map(|(_, probe)| cpp::probed_types(probe));
     let mut types = mangled.chain(probed).flatten().flatten();
     types.any(|ty| ParameterType::of(&ty).element == ElementType::Named)

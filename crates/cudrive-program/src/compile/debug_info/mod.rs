@@ -31,7 +31,7 @@ pub(super) fn declarations(
     let mentions = |word: &str| job.unit.files.iter().any(|file| file.text.contains(word));
     let is_wanted = job.source.parameter_names
         || signatures::takes_struct(&kernels, probes)
-        || (variables.iter().any(|symbol| mentions(&signatures::identifier(symbol)))
+        || (variables.iter().filter_map(|it| signatures::identifier(it)).any(|it| mentions(&it))
             && (mentions("struct") || mentions("class")));
     if !is_wanted {
         return Declarations::default();

@@ -209,6 +209,8 @@ impl<'a> Invocation<'a> {
         command.current_dir(self.scratch.dir.path()).env("TMPDIR", ".").args(arguments);
         command.args(["-Xcompiler", "@host.rsp", &format!("-arch={kind}_{}", self.pass.target)]);
         command.args(self.pass.relocatable.then_some("-rdc=true")).args(DEFAULT_FLAGS);
+        // Private symbols hold a hash of this path. With the scratch folder in it, they would differ between passes.
+        command.args(["-Xcicc", "--orig_src_path_name,source.cu"]);
         command.args(self.pass.debug.then_some("-G"));
         command
     }
