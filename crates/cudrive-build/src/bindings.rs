@@ -32,6 +32,8 @@ const OWN_TYPES: &[&str] = &[
 
 pub(crate) struct Bindings<'a> {
     pub program: &'a Program,
+    /// The PTX of each of its architectures.
+    pub parts: &'a [Program],
     pub type_name: &'a str,
     /// The file with the code, which lies beside the Rust file.
     pub code_file: &'a str,
@@ -43,7 +45,7 @@ pub(crate) struct Bindings<'a> {
 #[derive(Default)]
 struct Structs(Vec<Arc<StructLayout>>);
 
-impl Bindings<'_> {
+impl<'a> Bindings<'a> {
     pub fn write(&self) -> Result<String> {
         let Self { program, type_name, code_file, .. } = *self;
         let (mut methods, mut structs) = (Scope::new(OWN_METHODS, UNGUARDED), Structs::default());
@@ -139,13 +141,39 @@ impl Bindings<'_> {
         });
         let parameters = Vec::from_iter(parameters).join(", ");
         let signature = format!("[{}] ({parameters})", generics.list());
-        let declaration = quoted(&kernel.to_string());
-        format!(
-            "    unguarded {{\n        \
-                 /// Launches {declaration} with no checks of its accesses.\n        \
-                 {index} => {name}{UNGUARDED} {signature}\n    \
-             }}"
-        )
+        let method = |kind: &str, name: &str, doc: String| {
+            let doc = String::from_iter(
+                doc.lines().map(|line| format!("        /// {line}").trim_end().to_owned() + "\n"),
+            );
+            format!("    {kind} {{\n{doc}        {index} => {name} {signature}\n    }}")
+        };
+        let (declaration, twin) = (quoted(&kernel.to_string()), &format!("{name}{UNGUARDED}"));
+        let unguarded = format!("Launches {declaration} with no bounds checks.");
+        match self.check_can_guard(kernel) {
+            Ok(()) => {
+                let guarded =
+                    method("guarded", &names::escaped(name), format!("Launches {declaration}."));
+                format!("{guarded}\n{}", method("unguarded", twin, unguarded))
+            }
+            Err(refusal) => {
+                let reason =
+                    String::from_iter(refusal.to_string().lines().map(|it| printable(it) + "\n"));
+                let doc = format!("{unguarded} It has no safe method:\n\n```text\n{reason}```");
+                method("unguarded", twin, doc)
+            }
+        }
+    }
+
+    /// A safe method must work on whichever GPU the program meets.
+    fn check_can_guard(&self, kernel: &KernelInfo) -> Result<()> {
+        let copy_in = |part: &'a Program| {
+            Some((part, part.kernels().iter().find(|it| it.symbol() == kernel.symbol())?))
+        };
+        let mut copies = self.parts.iter().filter_map(copy_in).peekable();
+        if copies.peek().is_none() {
+            return self.program.check_can_guard(kernel);
+        }
+        copies.try_for_each(|(part, copy)| part.check_can_guard(copy))
     }
 }
 
@@ -235,9 +263,12 @@ impl Structs {
 
 /// `text` as code in a doc comment.
 fn quoted(text: &str) -> String {
-    // Rust refuses some characters in a comment, such as those that change the direction of text.
-    let shown = text.chars().map(|c| {
-        if c == '`' || (!c.is_ascii() && !c.is_alphanumeric()) || c.is_control() { '?' } else { c }
-    });
-    format!("`{}`", String::from_iter(shown))
+    format!("`{}`", printable(text))
+}
+
+/// `text` without what would end a span of code, and without what Rust refuses in a comment, such as the
+/// characters that change the direction of text.
+fn printable(text: &str) -> String {
+    let is_refused = |c: char| c.is_control() || !(c.is_ascii() || c.is_alphanumeric());
+    text.replace('`', "'").replace(is_refused, "?")
 }

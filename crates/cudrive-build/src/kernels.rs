@@ -192,8 +192,12 @@ impl Kernels {
             (.., cubin) => (cubin.expect("a program has one of the three formats"), "cubin"),
         };
         let code_file = &format!("{type_name}.{extension}");
+        let parts =
+            program.archs().into_iter().filter_map(|arch| program.ptx_for(arch).transpose());
+        let parts = &parts.collect::<Result<Vec<_>>>()?;
         let rust =
-            Bindings { program: &program, type_name, code_file, renames: &self.renames }.write()?;
+            Bindings { program: &program, parts, type_name, code_file, renames: &self.renames }
+                .write()?;
         let rust_file = dir.join(format!("{type_name}.rs"));
         fs::create_dir_all(dir).map_err(|cause| Error::io("make", dir, &cause))?;
         write_if_changed(&dir.join(code_file), code)?;

@@ -17,13 +17,5 @@ fn main() -> cudrive::Result<()> {
     let (physics, stream) = (Physics::of(&context)?, context.stream()?);
     let (drag, mut speeds) = (stream.zeros(1)?, stream.zeros(1)?);
     // error: `dt` is at offset 0 in C++, and `dt` is at offset 4 in Rust
-    unsafe {
-        physics.fall_unguarded(
-            &stream,
-            Grid::new(1, 1),
-            Params { n: 1, dt: 0.5 },
-            &drag,
-            &mut speeds,
-        )
-    }
+    physics.fall(&stream, Grid::new(1, 1), Params { n: 1, dt: 0.5 }, &drag, &mut speeds)
 }

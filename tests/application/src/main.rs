@@ -1,5 +1,7 @@
 //! Runs kernels that were made at build time, and then array work on as many rows as its argument says.
 
+#![forbid(unsafe_code)]
+
 mod arrays;
 
 use cudrive::{Buffer, Context, CppType, Grid, Pod, Zeroable};
@@ -24,13 +26,10 @@ fn main() -> cudrive::Result<()> {
 
     let drag = stream.upload(&[0.0, 2.0, 4.0])?;
     let (mut speeds, mut sums) = (stream.zeros(3)?, stream.zeros::<f32>(3)?);
-    // SAFETY: each kernel touches only the first 3 elements of its buffers.
-    unsafe {
-        physics.fall_unguarded(&stream, grid, params, &drag, &mut speeds)?;
-        physics.fall_unguarded(&stream, grid, params, None::<&Buffer<f32>>, &mut speeds)?;
-        physics.scale_f32_unguarded(&stream, grid, &mut speeds, 2.0, 3)?;
-        VecAdd::of(&context)?.vec_add_unguarded(&stream, grid, &speeds, &drag, &mut sums, 3)?;
-    }
+    physics.fall(&stream, grid, params, &drag, &mut speeds)?;
+    physics.fall(&stream, grid, params, None::<&Buffer<f32>>, &mut speeds)?;
+    physics.scale_f32(&stream, grid, &mut speeds, 2.0, 3)?;
+    VecAdd::of(&context)?.vec_add(&stream, grid, &speeds, &drag, &mut sums, 3)?;
     println!("sums: {:?}", stream.download(&sums)?);
     arrays::run(&stream, std::env::args().nth(1).map_or(1, |it| it.parse().expect("a number")))
 }

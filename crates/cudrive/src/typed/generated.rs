@@ -7,7 +7,7 @@ use cudrive_base::get_or_make;
 
 use crate::core::RawArg;
 use crate::launch::{Plain, SealedArg, SealedList};
-use crate::{Context, Kernel, LaunchArgs, Module, Program, Result};
+use crate::{Context, GuardedKernel, Kernel, LaunchArgs, Module, Program, Result};
 
 /// A module, with each of its kernels once that has been asked for. A fatbin may have some for other GPUs only.
 #[doc(hidden)]
@@ -20,6 +20,7 @@ pub struct Loaded {
 struct Entry {
     symbol: &'static str,
     plain: OnceLock<Kernel>,
+    guarded: OnceLock<GuardedKernel>,
 }
 
 impl Loaded {
@@ -30,7 +31,7 @@ impl Loaded {
         symbols: &[&'static str],
     ) -> Result<Self> {
         let module = context.load(&Program::from_named_bytes(name, code)?)?;
-        let entry = |&symbol| Entry { symbol, plain: OnceLock::new() };
+        let entry = |&symbol| Entry { symbol, plain: OnceLock::new(), guarded: OnceLock::new() };
         Ok(Self { module, kernels: symbols.iter().map(entry).collect() })
     }
 
@@ -42,6 +43,11 @@ impl Loaded {
     pub fn kernel(&self, index: usize) -> Result<&Kernel> {
         let entry = &self.kernels[index];
         get_or_make(&entry.plain, || self.module.kernel(entry.symbol))
+    }
+
+    #[inline]
+    pub fn guarded(&self, index: usize) -> Result<&GuardedKernel> {
+        get_or_make(&self.kernels[index].guarded, || self.kernel(index)?.guarded())
     }
 }
 

@@ -72,6 +72,24 @@ macro_rules! declare_kernels {
         compile_error!("these kernels were generated for another version of cudrive: use the same one of cudrive-build");
     };
 
+    (@guarded {
+        $(#[$doc:meta])*
+        $index:literal => $method:ident [$($generic:ident: $layout:ident),*] ($($parameter:ident: $type:ty),*)
+    }) => {
+        $(#[$doc])*
+        pub fn $method<$($generic: $crate::CppType),*>(
+            &self,
+            stream: &$crate::Stream,
+            grid: $crate::Grid,
+            $($parameter: impl $crate::typed::Fits<$type>),*
+        ) -> $crate::Result<()> {
+            $(const { Self::$layout.assert_matches(<$generic as $crate::CppType>::LAYOUT) };)*
+            $(let $parameter = $parameter.into_arg()?;)*
+            let (kernel, args) = (self.0.guarded($index)?, [$($crate::typed::raw(&$parameter)),*]);
+            stream.run(kernel, grid, $crate::typed::RawArgs(args))
+        }
+    };
+
     (@unguarded {
         $(#[$doc:meta])*
         $index:literal => $method:ident [$($generic:ident: $layout:ident),*] ($($parameter:ident: $type:ty),*)

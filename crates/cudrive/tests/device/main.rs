@@ -24,6 +24,7 @@ mod reach;
 mod slots;
 mod streams;
 mod structs;
+mod typed;
 
 fn main() -> std::process::ExitCode {
     cudrive_testkit::run([
@@ -50,5 +51,6 @@ fn main() -> std::process::ExitCode {
         reach::cases(),
         streams::cases(),
         structs::cases(),
+        typed::cases(),
     ])
 }
