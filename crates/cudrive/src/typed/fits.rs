@@ -11,7 +11,7 @@ use crate::launch::SealedArg;
 /// | `size_t`, `ptrdiff_t` | `usize`, `isize` | that very type |
 /// | `float4` and its kind | `[f32; 4]` | that array, and for two floats a [`Complex`](crate::Complex) |
 /// | an enum, `char` | [`Integer`](super::Integer) | an integer of that width |
-/// | a struct | [`Struct`](super::Struct) | a [`CppType`](crate::CppType) that matches it |
+/// | a struct | [`Struct`](super::Struct) | a [`CppType`](trait@crate::CppType) that matches it |
 /// | `const T*`, `const T&` | `*const T` | `&buffer`, a view, `&array`, `&exported`, all that fits `T*`, and an `Option` of any |
 /// | `T*`, `T&` | `*mut T` | `&mut buffer`, a `ViewMut`, `&mut array`, `&exported`, and an `Option` of any |
 /// | `cudrive::Vec<T>` | [`Vector`](super::Vector) | `&mut vector`, and `&vector` if `T` is `const` |

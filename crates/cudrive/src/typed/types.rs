@@ -10,7 +10,7 @@ pub enum Void {}
 #[derive(Debug)]
 pub enum Char {}
 
-/// A C++ struct that the [`CppType`](crate::CppType) `S` must match.
+/// A C++ struct that the [`CppType`](trait@crate::CppType) `S` must match.
 #[derive(Debug)]
 pub struct Struct<S>(PhantomData<S>);
 

@@ -130,7 +130,7 @@ fn cudrives_own_types_are_passed(context: &Context) -> Outcome {
     let (from, mut to) =
         (Image::from_slice(stream, [2], &[1.0_f32, 20.0])?, Image::<f32>::zeros(stream, [1])?);
     let texture = from.texture(Sampler::new())?;
-    typed.sample(stream, one(), &texture, &texture, &mut to)?;
+    typed.sample(stream, one(), texture, texture, &mut to)?;
     assert_eq!(to.to_vec(stream)?, [21.0]);
     Ok(())
 }

@@ -95,7 +95,6 @@ pub(super) fn archs(bytes: &[u8]) -> Vec<Arch> {
 
 fn text_of(name: &str, payload: &[u8]) -> Result<String> {
     text::decode_named(name, payload.split(|&byte| byte == 0).next().unwrap_or_default())
-        .map(Into::into)
 }
 
 struct Entry<'a> {
