@@ -191,6 +191,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn code_for_newer_gpus_gets_the_first_generation_that_will_do() -> Result<()> {
+        let text = "#if __CUDA_ARCH__ < 800\n#error too old\n#endif\n__global__ void k() {}";
+        let (source, description) = (crate::Source::new(text), String::new());
+        let recipe =
+            Recipe { source, kernels: vec![], description, snippets: vec![], has_bf16: false };
+        let (known, turing) = (toolkit::nvrtc()?.architectures(), Arch::new(7, 5));
+        assert_eq!(compile(&recipe, turing, &known, Arch::new(9, 0))?.0, AMPERE);
+        assert_eq!(
+            compile(&recipe, turing, &known, turing).unwrap_err().kind(),
+            ErrorKind::Compile
+        );
+        Ok(())
+    }
+
+    #[test]
     fn required_kernels_reach_back_as_far_as_the_compiler() {
         let cuda_12 = [50, 52, 60, 70, 75, 80, 90].map(Arch::from_number);
         let chosen = |known, need, has_bf16| {
