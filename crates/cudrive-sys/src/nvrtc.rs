@@ -114,7 +114,8 @@ impl Nvrtc {
         search.library(&locate::NVRTC, Self::open)
     }
 
-    fn open(path: &Path) -> Result<Self, String> {
+    /// Loads this file, which is an NVRTC that was found, or a copy of one.
+    pub fn open(path: &Path) -> Result<Self, String> {
         // SAFETY: the file has NVRTC's name, or the user's override says that it is NVRTC.
         let (library, path) = unsafe { locate::open(path, "nvrtcVersion") }?;
         let functions = Functions::bind(&library)?;

@@ -51,3 +51,17 @@ fn wrong_ones_are_refused() {
         refused(&source("").option(option), ErrorKind::InvalidInput, &[part]);
     }
 }
+
+/// NVRTC would keep some optimisations off for the rest of the process.
+#[test]
+#[cfg(unix)]
+fn a_debug_build_does_not_slow_later_ones() {
+    let text = "struct Table { long long at[60]; };
+        __global__ void look_up(Table table, int n, long long* out) {
+            _Pragma(\"unroll 1\") for (int i = 0; i < n; i++) *out += table.at[i];
+        }";
+    let debug = ptx(&for_nvrtc(text).option("-G"));
+    assert!(debug.ptx().unwrap().contains(".debug_info"));
+    let optimised = ptx(&for_nvrtc(text));
+    assert!(!optimised.ptx().unwrap().contains(".local"), "{}", optimised.ptx().unwrap());
+}

@@ -1,6 +1,7 @@
 //! Runs NVRTC, on a thread whose stack is deep enough for the source.
 
 mod inline_ptx;
+mod instance;
 
 use std::ffi::CString;
 use std::hash::Hash;
@@ -106,9 +107,10 @@ fn on_own_thread(
     input: &Input,
     stack: usize,
 ) -> Result<Result<sys::Output, sys::Failure>> {
+    let nvrtc = instance::for_options(nvrtc.0, &input.options);
     thread::scope(|scope| {
         let builder = thread::Builder::new().name("nvrtc".into()).stack_size(stack);
-        let thread = builder.spawn_scoped(scope, || nvrtc.0.compile(input)).map_err(|cause| {
+        let thread = builder.spawn_scoped(scope, || nvrtc.compile(input)).map_err(|cause| {
             let message = format!("cannot give NVRTC a stack of {}: {cause}", Size(stack));
             Error::new(ErrorKind::OutOfMemory, message)
         })?;
