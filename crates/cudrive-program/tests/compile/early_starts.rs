@@ -161,8 +161,8 @@ fn a_long_program_is_assembled_whole() {
 #[test]
 fn cudrives_own_kernels_start_early() {
     let mut texts = sources_of("cudrive", ".ptx");
-    // The kernel that sets a graph's condition calls the driver.
-    texts.retain(|text| !text.contains(".extern"));
+    // The kernel that sets a graph's condition calls the driver. The copies are a template, with a test of their own.
+    texts.retain(|text| !text.contains(".extern") && !text.contains(".UNIT"));
     assert!(!texts.is_empty());
     for text in texts {
         let program = Program::from_ptx(&text.replacen("sm_50", "sm_70", 1)).unwrap();
