@@ -101,7 +101,7 @@ fn report(row: &Row, seconds: Measurement, json: bool) {
         if goal.target.is_some_and(|target| speed_up < target) {
             misses += &format!("  (below its target over the {which})");
         }
-        let target = goal.target.map_or("-".into(), |target| format!("{target}x"));
+        let target = goal.target.map_or("-".into(), |target| format!("{target:.2}x"));
         format!("{theirs:>9.3} {unit} {speed_up:>8.2}x {target:>7}")
     };
     let first = columns(best, figures.best, "best");

@@ -43,7 +43,16 @@ fn open(mode: Mode) -> cudrive::Result<Context> {
 }
 
 /// What some of the cases do, which guards refuse.
-const UNGUARDABLE: [&str; 1] = ["XXX"];
+const UNGUARDABLE: [&str; 8] = [
+    "calls a function through a pointer",
+    "takes the address of the function",
+    "is recursive",
+    "calls `malloc`",
+    "uses `alloca",
+    "uses `stacksave",
+    "uses `bar.arrive`",
+    "waits at a barrier for a count",
+];
 
 fn is_expected_refusal(problem: &str) -> bool {
     UNGUARDABLE.iter().any(|reason| problem.contains(&format!("cannot be guarded: it {reason}")))

@@ -46,7 +46,7 @@ impl Ours {
         Ok(())
     }
 
-    fn round(&mut self, stream: &Stream) -> Result<()> {
+    pub fn round(&mut self, stream: &Stream) -> Result<()> {
         self.launch(stream, LAUNCHES)?;
         Ok(stream.synchronize()?)
     }

@@ -10,6 +10,7 @@ mod cub;
 mod everyday;
 mod gl;
 mod graphs;
+mod guarded;
 mod launch;
 mod sorting;
 mod tasks;
@@ -57,6 +58,9 @@ pub const ROWS: &[Row] = &[
     Row::new("launch", US, launch::against_driver, Goal::new("cuLaunchKernel", 0.97)),
     Row::new("launch-cudarc", US, launch::against_cudarc, Goal::new("cudarc's defaults", 1.4))
         .with_best(Goal::new("cudarc with no event tracking", 1.0)),
+    Row::new("guarded", MS, guarded::mean, Goal::new("the plain kernels", 1.0 / 1.15)),
+    Row::new("guarded-worst", MS, guarded::worst, Goal::new("the plain kernel", 1.0 / 1.5)),
+    Row::new("guarded-launch", US, guarded::launch, Goal::new("our plain launch", 0.9)),
     Row::new("alloc", US, alloc::measure, Goal::new("cudarc's defaults", 10.0))
         .with_best(Goal::new("cuMemAllocAsync, warm pool", 5.0)),
     Row::new("upload", MS, transfer::upload, Goal::new("cudarc", 5.0))

@@ -8,8 +8,8 @@ mod signature;
 use std::fmt;
 use std::sync::Arc;
 
-use cudrive::ErrorKind::{Compile, InvalidProgram};
-use cudrive::{Context, Kernel, Module, Program, Source, Stream};
+use cudrive::ErrorKind::{Compile, InvalidProgram, Unsupported};
+use cudrive::{Context, GuardedKernel, Kernel, Module, Program, Source, Stream};
 use parking_lot::Mutex;
 
 use self::per_context::PerContext;
@@ -123,8 +123,23 @@ impl<A: Signature> Codelet<A> {
         Self::of(self.name().into(), self.0.cpu.clone(), Some(Arc::new(run)))
     }
 
-    /// As [`device`](Self::device), with a kernel that is loaded on each device as it is first
-    /// needed.
+    /// As [`device`](Self::device), with a [guarded](GuardedKernel) kernel that is loaded on each device as it
+    /// is first needed. Its fault fails its own task and what depends on that, and the device lives on.
+    #[must_use]
+    pub fn guarded_kernel(
+        self,
+        code: impl Code,
+        name: impl Into<String>,
+        run: impl for<'a> Fn(&'a Stream, &GuardedKernel, A::Device<'a>) -> Outcome
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let name = name.into();
+        self.device_with(move |context| Ok(code.load(context)?.guarded_kernel(&name)?), run)
+    }
+
+    /// The same with a kernel that has no bounds checks, and is `unsafe` to launch.
     #[must_use]
     pub fn kernel(
         self,
@@ -148,7 +163,7 @@ impl<A: Signature> Codelet<A> {
         let prepare = move |context: &Context| match prepare(context) {
             Ok(state) => Ok(Ok(state)),
             Err(cause) => match cause.downcast_ref::<cudrive::Error>() {
-                Some(error) if matches!(error.kind(), Compile | InvalidProgram) => {
+                Some(error) if matches!(error.kind(), Compile | InvalidProgram | Unsupported) => {
                     Ok(Err(error.clone()))
                 }
                 _ => Err(cause),

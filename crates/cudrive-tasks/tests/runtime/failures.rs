@@ -4,7 +4,7 @@ use std::num::ParseIntError;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, mpsc};
 
-use cudrive::Context;
+use cudrive::{Context, Grid, Source};
 use cudrive_tasks::ErrorKind::{
     Dependency, InvalidInput, NoWorker, OutOfMemory, Panicked, TaskFailed,
 };
@@ -16,10 +16,12 @@ use crate::fixtures::*;
 pub fn cases() -> Vec<Case> {
     cases! {
         each: a_failure_poisons_only_what_depends_on_it, tasks_that_could_never_run_are_refused,
-            floods_of_tiny_tasks_keep_their_order_and_failures, a_destructor_that_panics_ends_no_thread;
+            floods_of_tiny_tasks_keep_their_order_and_failures, a_destructor_that_panics_ends_no_thread,
+            a_guarded_fault_fails_its_task_alone;
         cpu: a_kernels_fault_names_its_task, a_fault_that_another_task_hears_of_stays_its_own,
             code_that_does_not_load_is_tried_once;
-        host: a_panic_on_the_host_poisons_its_data, a_scope_reports_poisoned_memory, a_skipped_task_drops_its_parameters;
+        host: a_panic_on_the_host_poisons_its_data, a_scope_reports_poisoned_memory, a_skipped_task_drops_its_parameters,
+            a_written_in_check_fails_its_task_alone;
     }
 }
 
@@ -214,6 +216,43 @@ fn a_kernels_fault_names_its_task(context: &Context) -> Outcome {
         match index % 7 {
             3 => drop(fails(part.to_vec(), TaskFailed, &[&format!("`stray {index}`")])),
             _ => assert_eq!(part.to_vec()?, [index + 2]),
+        }
+    }
+    Ok(())
+}
+
+fn a_written_in_check_fails_its_task_alone() -> Outcome {
+    a_guarded_fault_fails_its_task_alone(&sticky_cpu_device()?)
+}
+
+/// Enough tiny tasks to share events and be batched, submitted and then replayed.
+fn a_guarded_fault_fails_its_task_alone(context: &Context) -> Outcome {
+    let (runtime, source) = (runtime(context)?, Source::new(include_str!("kernels.cu")));
+    let add = Codelet::<(ReadWrite<Words>, Param<u64>)>::new("add").guarded_kernel(
+        source,
+        "add",
+        |stream, add, (mut out, len)| {
+            Ok(stream.run(add, Grid::new(1, 64), (out.view_mut()?, len, 1))?)
+        },
+    );
+    let (parts, is_faulty) =
+        (runtime.vector(vec![0_u32; 300])?.split(300)?, |index: usize| index % 97 == 50);
+    let submit_all = || {
+        parts.iter().enumerate().try_for_each(|(index, part)| {
+            let len = 1 + u64::from(is_faulty(index));
+            runtime.task(&add, (part, len)).name(format!("add {index}")).submit().map(drop)
+        })
+    };
+    let section = runtime.record(submit_all)?;
+    for round in 1..=4 {
+        if round == 1 { submit_all() } else { runtime.replay(&section) }?;
+        for (index, part) in parts.iter().enumerate() {
+            if is_faulty(index) {
+                fails(part.to_vec(), TaskFailed, &[&format!("`add {index}`")]);
+                part.overwrite(|mut it| it.fill(0))?;
+            } else {
+                assert_eq!(part.to_vec()?, [round], "{index}");
+            }
         }
     }
     Ok(())
