@@ -55,6 +55,11 @@ pub fn main(options: &Options) -> Result<()> {
     }
 }
 
+fn why_unguardable(program: &Program, kernel: &KernelInfo) -> Option<String> {
+    let report = program.check_can_guard(kernel).err()?.to_string();
+    Some(report.lines().next()?.split_once("cannot be guarded: ")?.1.to_owned())
+}
+
 fn ptx_version(program: &Program) -> Option<String> {
     program.ptx_version().map(|(major, minor)| format!("{major}.{minor}"))
 }
@@ -72,6 +77,7 @@ fn to_json(program: &Program, machine: Option<Arch>, kernels: &[DeclaredAndBuilt
             "local_bytes": built.local_bytes(),
             "max_threads": kernel.max_threads(),
             "required_block": kernel.required_block(),
+            "unguardable_because": why_unguardable(program, kernel),
         })
     };
     let variables = program.variables().iter().map(|it| {
@@ -130,6 +136,7 @@ fn to_text(
             ("local memory", built.local_bytes().map(bytes)),
             ("most threads", kernel.max_threads().map(|threads| threads.to_string())),
             ("required block", kernel.required_block().map(console::extent)),
+            ("cannot be guarded", why_unguardable(program, kernel)),
         ];
         let rows: Vec<_> =
             rows.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();

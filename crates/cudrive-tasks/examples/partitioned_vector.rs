@@ -5,22 +5,17 @@ use cudrive_tasks::{Codelet, Param, ReadWrite, Result, Runtime, Vector};
 
 fn main() -> Result<()> {
     let source = Source::new(include_str!("partitioned_vector.cu"));
-    let add_to_odd = Codelet::<(ReadWrite<Vector<i32>>, Param<i32>)>::new("add to odd").kernel(
-        source.clone(),
-        "add_to_odd",
-        |stream, kernel, (mut part, more)| {
+    let add_to_odd = Codelet::<(ReadWrite<Vector<i32>>, Param<i32>)>::new("add to odd")
+        .guarded_kernel(source.clone(), "add_to_odd", |stream, kernel, (mut part, more)| {
             let len = part.len()?;
             let args = (part.view_mut()?, len, more);
-            // SAFETY: the kernel touches only the first `len` elements, and the part has that many.
-            Ok(unsafe { stream.launch(kernel, Grid::covering(len, 256), args) }?)
-        },
-    );
-    let keep_first = Codelet::<ReadWrite<Vector<i32>>>::new("keep first").kernel(
+            Ok(stream.run(kernel, Grid::covering(len, 256), args)?)
+        });
+    let keep_first = Codelet::<ReadWrite<Vector<i32>>>::new("keep first").guarded_kernel(
         source,
         "keep_first",
         |stream, kernel, mut part| {
-            // SAFETY: the kernel reads only the first element, which exists since no part is empty.
-            Ok(unsafe { stream.launch(kernel, Grid::new(1, 1), (part.as_vec_mut()?,)) }?)
+            Ok(stream.run(kernel, Grid::new(1, 1), (part.as_vec_mut()?,))?)
         },
     );
 

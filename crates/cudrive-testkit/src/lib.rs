@@ -180,6 +180,7 @@ pub fn process_bytes(field: &str) -> io::Result<usize> {
 /// Makes the guides' examples run as tests.
 #[cfg(all(doctest, feature = "guides"))]
 #[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/safe-kernels.md")]
 #[doc = include_str!("../../../docs/compiling.md")]
 #[doc = include_str!("../../../docs/typed-kernels.md")]
 #[doc = include_str!("../../../docs/graphics.md")]

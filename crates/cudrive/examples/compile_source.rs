@@ -19,7 +19,7 @@ fn main() -> Result<()> {
         .define("DEGREE", 2)
         .instantiate("evaluate<double>");
     let module = context.compile(&source)?;
-    let evaluate = module.kernel("evaluate<double>")?;
+    let evaluate = module.guarded_kernel("evaluate<double>")?;
     println!("{} on {}", evaluate.info(), context.properties().name());
 
     let stream = context.stream()?;
@@ -27,16 +27,14 @@ fn main() -> Result<()> {
     let (range, n) = (Range { start: 0.0, step: 0.5 }, 8);
     let grid = evaluate.grid_for(n)?;
     let mut ys = stream.alloc::<f64>(n)?;
-    // SAFETY: the kernel writes only the first `n` elements, and `ys` has that many.
-    unsafe { stream.launch(&evaluate, grid, (&mut ys, range, n)) }?;
+    stream.run(&evaluate, grid, (&mut ys, range, n))?;
     let ys = stream.download(&ys)?;
     assert!(ys.iter().zip(0..).all(|(y, i)| *y == (0.5 * f64::from(i) - 1.0).powi(2)));
     println!("(x - 1)² from 0 in steps of 0.5: {ys:?}");
 
     // The C++ types are known, so a buffer of the wrong type never reaches the kernel.
     let mut floats = stream.alloc::<f32>(2 * n)?;
-    // SAFETY: if the kernel did run, it would write `n` doubles, and the buffer has room for them.
-    let refused = unsafe { stream.launch(&evaluate, grid, (&mut floats, range, n)) };
+    let refused = stream.run(&evaluate, grid, (&mut floats, range, n));
     println!("\nwith a buffer of f32 instead:\n{}", refused.expect_err("f32 is not double"));
     Ok(())
 }

@@ -5,11 +5,10 @@ use cudrive::{Context, DeviceVec, Grid, Result, Source};
 fn main() -> Result<()> {
     let context = Context::open()?;
     let add_and_cut =
-        context.compile(&Source::new(include_str!("first_n.cu")))?.kernel("add_and_cut")?;
+        context.compile(&Source::new(include_str!("first_n.cu")))?.guarded_kernel("add_and_cut")?;
     let stream = context.stream()?;
     let mut values = DeviceVec::from_buffer(&stream, stream.upload(&[0, 1, 2, 3, 4, 5, 6, 7])?, 8)?;
-    // SAFETY: the kernel stays below the vector's length.
-    unsafe { stream.launch(&add_and_cut, Grid::new(1, 8), (&mut values, 104)) }?;
+    stream.run(&add_and_cut, Grid::new(1, 8), (&mut values, 104))?;
 
     let first = values.to_vec(&stream)?;
     println!("the kernel kept {} of {}: {first:?}", first.len(), values.capacity());

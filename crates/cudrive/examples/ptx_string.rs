@@ -1,8 +1,8 @@
-//! Holds PTX in a string, and hides the device behind an ordinary, safe Rust function.
+//! Holds PTX in a string, and hides the device behind an ordinary Rust function.
 
 use std::sync::LazyLock;
 
-use cudrive::{Context, Kernel, Result};
+use cudrive::{Context, GuardedKernel, Result};
 
 const PTX: &str = "
 .version 8.0
@@ -34,16 +34,14 @@ const PTX: &str = "
 ";
 
 /// Loaded on first use, and shared by all threads.
-static SQUARE: LazyLock<Result<Kernel>> =
-    LazyLock::new(|| Context::open()?.load_ptx(PTX)?.kernel("square"));
+static SQUARE: LazyLock<Result<GuardedKernel>> =
+    LazyLock::new(|| Context::open()?.load_ptx(PTX)?.guarded_kernel("square"));
 
 fn squares(values: &[f32]) -> Result<Vec<f32>> {
     let kernel = SQUARE.clone()?;
     let stream = kernel.context().stream()?;
     let mut buffer = stream.upload(values)?;
-    // SAFETY: the kernel touches only the first `count` elements. A count too large for its
-    // parameter is refused.
-    unsafe { stream.launch(&kernel, kernel.grid_for(values.len())?, (&mut buffer, values.len())) }?;
+    stream.run(&kernel, kernel.grid_for(values.len())?, (&mut buffer, values.len()))?;
     stream.download(&buffer)
 }
 

@@ -4,7 +4,7 @@ use cudrive::{Context, Grid, Result};
 
 fn main() -> Result<()> {
     let context = Context::open()?;
-    let vec_add = context.load_ptx(include_str!("vec_add.ptx"))?.kernel("vecAdd")?;
+    let vec_add = context.load_ptx(include_str!("vec_add.ptx"))?.guarded_kernel("vecAdd")?;
     let stream = context.stream()?;
 
     let xs: Vec<f32> = (0..1024).map(|i| i as f32).collect();
@@ -13,8 +13,7 @@ fn main() -> Result<()> {
     let mut device_sums = stream.zeros::<f32>(1024)?;
 
     let args = (&device_xs, &device_ys, &mut device_sums, 1024);
-    // SAFETY: the kernel touches only the first 1024 elements, and each buffer has that many.
-    unsafe { stream.launch(&vec_add, Grid::new(4, 256), args) }?;
+    stream.run(&vec_add, Grid::new(4, 256), args)?;
     let sums = stream.download(&device_sums)?;
 
     assert!(sums.iter().zip(&xs).all(|(sum, x)| *sum == 3.0 * x), "the sums are wrong");

@@ -7,11 +7,12 @@ use crate::*;
 
 pub fn all() -> Vec<cudrive_testkit::Case> {
     let mut all = cases! {
-        each: the_default_grid_covers_the_largest_buffer, shared_memory_is_passed_on,
+        gpu: a_gpus_first_launch_is_guarded;
+        each: faults_name_the_source_line, the_default_grid_covers_the_largest_buffer, shared_memory_is_passed_on,
             repeats_start_afresh, json_stays_clean_when_the_kernel_prints, a_timeout_ends_the_run,
             closed_pipes_are_no_failure, a_whole_program_runs, the_default_grid_follows_the_shape;
         host: the_stack_and_the_heap_can_be_raised, bf16_goes_through_files_as_f32,
-            faults_name_the_source_line, check_finds_a_race;
+            check_finds_a_race;
     };
     #[cfg(unix)]
     all.extend(cases! { each: ctrl_c_ends_the_run; });
@@ -137,8 +138,23 @@ fn a_whole_program_runs(context: &Context) -> Outcome {
     Ok(())
 }
 
-fn faults_name_the_source_line() -> Outcome {
-    let shell = Shell::new();
+fn a_gpus_first_launch_is_guarded(context: &Context) -> Outcome {
+    let (shell, add) = (Shell::on(context), "run k.cu vecAdd iota:f32:8 iota:f32:8 out:f32:8 8");
+    shell.exits(0, add, &["with bounds checks"]);
+    for (options, is_guarded) in [("--repeat 2", true), ("--unguarded", false)] {
+        assert_eq!(shell.json(&format!("{add} {options}"))["guarded"], json!(is_guarded));
+    }
+    shell.write("hungry.cu", include_str!("kernels/hungry.cu"));
+    shell.exits(
+        0,
+        "run hungry.cu deep out:i32:1 3",
+        &["cannot be guarded: it is recursive", "hungry.cu:"],
+    );
+    Ok(())
+}
+
+fn faults_name_the_source_line(context: &Context) -> Outcome {
+    let shell = Shell::on(context);
     shell.exits(1, "run k.cu vecAdd iota:f32:8 iota:f32:8 out:f32:7 8", &["argument 3", "k.cu:9"]);
     shell.write(
         "in/main.cu",
