@@ -51,11 +51,11 @@ pub(crate) fn is_hint(opcode: &str) -> bool {
 }
 
 pub(crate) fn is_special_register(name: &str) -> bool {
-    is_listed(STEADY, name) || is_changing(name)
+    is_listed(STEADY, name) || is_listed(CHANGING, name)
 }
 
 pub(crate) fn is_changing(special_register: &str) -> bool {
-    is_listed(CHANGING, special_register)
+    is_listed(CHANGING, special_register.split('.').next().unwrap_or_default())
 }
 
 /// The size of a type that memory can hold.

@@ -178,6 +178,8 @@ pub(crate) enum Effect {
     Collective,
     /// It orders memory, or may be how a thread waits for another.
     Synchronize,
+    /// Nothing may move before it, not even a test: a thread that left would skip its wait for the last kernel.
+    Ordered,
     Branch,
     Exit,
     /// A call of `vprintf`, with the result, the format and the arguments as its operands.
@@ -217,6 +219,13 @@ impl Inst {
     /// Whether a whole warp must run it.
     pub fn is_matrix(&self) -> bool {
         matches!(self.opcode(), "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix")
+    }
+
+    /// Whether it can be how a thread learns what another has done, or waits for that.
+    pub fn communicates(&self) -> bool {
+        matches!(self.effect, Effect::Synchronize | Effect::Collective)
+            || self.opcode() == "nanosleep"
+            || (self.opcode() == "ld" && self.has("cg"))
     }
 
     pub fn sources(&self) -> &[Operand] {
@@ -303,6 +312,8 @@ pub(crate) enum Violation {
     /// The first value is the stride, in elements.
     MatrixStride,
     PartOfWarp,
+    /// The values are the mask, and the lane's bit.
+    MaskWithoutLane,
     /// The first value is the handle. `needs` has bits of [`Image`](crate::table::Image)'s `uses`.
     Image {
         needs: u32,

@@ -227,6 +227,13 @@ impl Guarded {
                 )
             }
             Violation::PartOfWarp => "ran a matrix instruction in part of a warp".into(),
+            Violation::MaskWithoutLane => {
+                format!(
+                    "used the mask {:#010x}, which leaves out its own lane, {}",
+                    values[0],
+                    values[1].trailing_zeros()
+                )
+            }
             Violation::Format => "called `printf` with a format that is not a literal".into(),
             Violation::LongString { limit } => {
                 format!("printed a string of more than the {limit} bytes that guards allow")

@@ -166,6 +166,8 @@ pub struct ModuleVariable {
     pub symbol: String,
     /// The guarded kernel takes it to have this many bytes.
     pub bytes: u64,
+    /// And to start at a multiple of this.
+    pub align: u64,
     /// Whether kernels may write it.
     pub is_writable: bool,
 }

@@ -67,7 +67,8 @@ impl Confiner<'_> {
             inst.op = inst.op.replace(".b16", ".shared.b16");
         }
         let access = self.locate(inst.operands.get(at), Some(Space::Shared), ROW_BYTES, mode)?;
-        let gives_row = (count < 4).then(|| {
+        // Before sm_80, the lanes that give no row must have valid addresses too.
+        let gives_row = (count < 4 && self.kernel.target.0 >= 80).then(|| {
             let lane = self.kernel.compute("mov.u32", 32, [Operand::Special("%laneid".into())]);
             Guard::when(self.kernel.compute("setp.lt.u32", 1, [lane.into(), (8 * count).into()]))
         });

@@ -3,7 +3,7 @@
 use cudrive_ptx::Space;
 
 use super::{Confiner, Result};
-use crate::allowed::{CACHING, ORDERS, SPACES, VECTORS, size_of_type};
+use crate::allowed::{CACHING, ORDERS, SPACES, VECTORS, is_listed, size_of_type};
 use crate::ir::{Access, Base, Effect, Inst, MAX_OFFSET, Mode, Operand, Role, space_name};
 
 const ATOMICS: &str = "and or xor cas exch add inc dec min max noftz";
@@ -65,12 +65,33 @@ impl Confiner<'_> {
         }
     }
 
+    fn is_read(&self, result: &Operand) -> bool {
+        result.elements().iter().filter_map(Operand::reg).any(|it| self.read.contains(&it))
+    }
+
+    /// Makes a `red` of an `atom` where it can. The assembler does that only in a kernel with no calls.
+    fn drop_unread_result(&self, inst: &mut Inst) {
+        let is_plain = |word| {
+            is_listed(SPACES, word)
+                || is_listed("and or xor add inc dec min max noftz relaxed cta gpu sys", word)
+                || size_of_type(word).is_some()
+        };
+        if inst.opcode() == "atom"
+            && inst.modifiers().all(is_plain)
+            && inst.operands.first().is_some_and(|it| it.reg().is_some() && !self.is_read(it))
+        {
+            inst.op.replace_range(.."atom".len(), "red");
+            inst.operands.remove(0);
+        }
+    }
+
     pub(super) fn access(&mut self, mut inst: Inst) -> Result {
         drop_cache_hint(&mut inst);
         // `ldu` promises that the address is the same in all threads.
         if let Some(rest) = inst.op.strip_prefix("ldu.") {
             inst.op = format!("ld.{rest}");
         }
+        self.drop_unread_result(&mut inst);
         let (mode, at) = match inst.opcode() {
             "ld" => (Mode::Read, 1),
             "st" => (Mode::Write, 0),
@@ -81,7 +102,7 @@ impl Confiner<'_> {
         let own = if mode == Mode::SharedWrite { ATOMICS } else { "" };
         self.allow(&inst, true, &[SPACES, VECTORS, ORDERS, CACHING, own])?;
         let (bytes, mut space) = (self.size(&inst)?, self.only_space(&inst)?);
-        let is_vector = inst.modifiers().any(|it| VECTORS.contains(it));
+        let is_vector = inst.modifiers().any(|it| is_listed(VECTORS, it));
         if let Some(&Operand::Address(Base::Variable(id), offset)) = inst.operands.get(at) {
             let variable = self.kernel.variable(id);
             if space.is_none() {
@@ -108,9 +129,6 @@ impl Confiner<'_> {
         }
         let access = self.locate(inst.operands.get(at), space, bytes, mode)?;
         let is_ordered = inst.modifiers().any(|it| matches!(it, "acquire" | "release" | "acq_rel"));
-        let is_read = |it: &Operand| {
-            it.elements().iter().filter_map(Operand::reg).any(|it| self.read.contains(&it))
-        };
         let effect = match mode {
             _ if is_ordered => Effect::Synchronize,
             Mode::Read if inst.has("volatile") || inst.has("relaxed") || inst.has("cv") => {
@@ -118,7 +136,7 @@ impl Confiner<'_> {
             }
             Mode::Read if inst.has("nc") => Effect::Load(Some(Space::Const)),
             Mode::Read => Effect::Load(space),
-            _ if at == 1 && is_read(&inst.operands[0]) => Effect::Synchronize,
+            _ if at == 1 && self.is_read(&inst.operands[0]) => Effect::Synchronize,
             _ => Effect::Store(space),
         };
         if inst.operands.iter().any(|it| matches!(it, Operand::Variable(..))) && mode == Mode::Read

@@ -91,7 +91,7 @@ impl Confiner<'_> {
             "ld" | "ldu" | "st" | "atom" | "red" => self.access(inst),
             "cp" => self.copy_async(inst),
             "mbarrier" => self.mbarrier(inst),
-            "bar" | "barrier" => self.barrier(inst),
+            "bar" | "barrier" if !inst.has("warp") => self.barrier(inst),
             "membar" | "fence" => {
                 self.allow(
                     &inst,
@@ -100,7 +100,7 @@ impl Confiner<'_> {
                 )?;
                 self.keep(inst, false, Effect::Synchronize)
             }
-            "griddepcontrol" => self.keep(inst, false, Effect::Synchronize),
+            "griddepcontrol" => self.keep(inst, false, Effect::Ordered),
             "nanosleep" => self.keep(inst, false, Effect::Pinned),
             "exit" if inst.operands.is_empty() => self.keep(inst, false, Effect::Exit),
             "bra" => match &inst.operands[..] {
@@ -121,7 +121,15 @@ impl Confiner<'_> {
         inst.guard.take().into_iter().for_each(|it| self.kernel.jump(Some(it.opposite()), skip));
         match inst.opcode() {
             opcode if allowed::is_collective(opcode) => {
+                if inst.has("sync") && !inst.is_matrix() {
+                    self.require_own_lane(&inst)?;
+                }
                 self.keep(inst, true, Effect::Collective)?
+            }
+            "bar" | "barrier" => {
+                self.allow(&inst, false, &["warp sync"])?;
+                self.require_own_lane(&inst)?;
+                self.keep(inst, false, Effect::Synchronize)?
             }
             "ldmatrix" | "stmatrix" => self.matrix_rows(inst)?,
             "wmma" => self.wmma(inst)?,
@@ -212,21 +220,34 @@ impl Confiner<'_> {
     }
 
     fn barrier(&mut self, mut inst: Inst) -> Result {
-        self.allow(&inst, false, &["cta warp sync red aligned popc and or u32 pred"])?;
+        self.allow(&inst, false, &["cta sync red aligned popc and or u32 pred"])?;
         let has_result = inst.has("red");
-        if !inst.has("warp") {
-            if inst.operands.len() != if has_result { 3 } else { 1 } {
-                let reason =
-                    "it waits at a barrier for a count of threads, which would hang after a fault";
-                return Err(self.refuse(reason));
-            }
-            let id = &mut inst.operands[usize::from(has_result)];
-            if id.integer().is_none() {
-                let any = self.integer(id, 32)?;
-                *id = self.kernel.compute("and.b32", 32, [any.into(), 15.into()]).into();
-            }
+        if inst.operands.len() != if has_result { 3 } else { 1 } {
+            let reason =
+                "it waits at a barrier for a count of threads, which would hang after a fault";
+            return Err(self.refuse(reason));
+        }
+        let id = &mut inst.operands[usize::from(has_result)];
+        if id.integer().is_none() {
+            let any = self.integer(id, 32)?;
+            *id = self.kernel.compute("and.b32", 32, [any.into(), 15.into()]).into();
         }
         self.keep(inst, has_result, Effect::Synchronize)
+    }
+
+    /// A GPU ends the context if the mask of a `.sync`, which is its last operand, leaves out the thread's lane.
+    fn require_own_lane(&mut self, inst: &Inst) -> Result {
+        let mask = inst.operands.last().ok_or_else(|| self.malformed())?;
+        if mask.integer().is_some_and(|it| it as u32 == u32::MAX) {
+            return Ok(());
+        }
+        let mask = self.integer(mask, 32)?;
+        let lane = self.kernel.compute("mov.u32", 32, [Operand::Special("%lanemask_eq".into())]);
+        let own = self.kernel.compute("and.b32", 32, [mask.into(), lane.into()]);
+        let is_named = self.kernel.compute("setp.eq.u32", 1, [own.into(), lane.into()]);
+        let values = [mask, lane].map(|it| self.kernel.in_register(&it.into(), 64));
+        self.kernel.require(is_named, &values, Violation::MaskWithoutLane);
+        Ok(())
     }
 
     /// An integer operand in a register of 32 or 64 bits.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::writer::{Writer, put, value};
 use crate::ir::{Effect, Inst, Item, Label, Operand, Reg};
@@ -72,20 +72,14 @@ pub(super) fn split(items: Vec<Item>) -> Vec<Block> {
     blocks
 }
 
-/// For each block, whether it lies between a backward branch and its target, as each in a cycle does.
-pub(super) fn may_repeat(blocks: &[Block]) -> Vec<bool> {
-    let places = blocks
-        .iter()
-        .enumerate()
-        .flat_map(|(at, it)| it.labels.iter().map(move |&label| (label, at)));
-    let places: HashMap<Label, usize> = places.collect();
-    let mut earliest = usize::MAX;
-    let reach = |(at, block): (usize, &Block)| {
-        let own = block.items.last().into_iter().flat_map(targets).filter_map(|it| places.get(it));
-        earliest = own.copied().fold(earliest, usize::min);
-        earliest <= at
+/// For each block, whether a backward branch leads to it. Each cycle has such a block.
+pub(super) fn loop_heads(blocks: &[Block]) -> Vec<bool> {
+    let mut named = HashSet::<Label>::default();
+    let is_head = |block: &Block| {
+        named.extend(block.items.last().into_iter().flat_map(targets));
+        block.labels.iter().any(|it| named.contains(it))
     };
-    let mut flags: Vec<_> = blocks.iter().enumerate().rev().map(reach).collect();
+    let mut flags: Vec<_> = blocks.iter().rev().map(is_head).collect();
     flags.reverse();
     flags
 }

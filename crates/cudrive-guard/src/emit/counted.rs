@@ -200,7 +200,7 @@ fn plan(items: &[Item], merged: &[Merged], repeats: Guard) -> Option<Plan> {
             plan.ahead.insert(index);
         }
     }
-    Some(plan).filter(|it| !it.hoisted.is_empty())
+    Some(plan)
 }
 
 /// The copy that holds each input of each item, in the first two passes.
@@ -214,21 +214,23 @@ struct Progression {
 }
 
 impl Writer<'_> {
-    /// Writes the block if it is a counted loop with tests that can be hoisted, and tells whether it did.
-    pub(super) fn counted_loop(&mut self, block: &Block) -> bool {
+    /// Writes the block if it is a counted loop that gains by a second copy, and tells whether it did. That copy
+    /// is sure to end, so it never `polls` for another thread's fault.
+    pub(super) fn counted_loop(&mut self, block: &Block, polls: bool) -> bool {
         let Some((last, items)) = block.items.split_last() else { return false };
         let Some((&Inst { guard: Some(repeats), .. }, target)) = as_jump(last) else {
             return false;
         };
         // Lanes may take different copies, so the loop must have nothing that they do together.
         let is_private = |it: &Inst| {
-            !matches!(it.effect, Effect::Collective | Effect::Synchronize | Effect::Print)
+            matches!(it.effect, Effect::Pure | Effect::Pinned | Effect::Load(_) | Effect::Store(_))
         };
         if !block.labels.contains(&target) || !items.iter().filter_map(Item::inst).all(is_private) {
             return false;
         }
         let merged = self.merge(items);
-        let Some(plan) = plan(items, &merged, repeats) else { return false };
+        let plan = plan(items, &merged, repeats).filter(|it| polls || !it.hoisted.is_empty());
+        let Some(plan) = plan else { return false };
         let [unchecked, checked, after] = [(); 3].map(|()| self.kernel.label());
 
         let ahead = self.run_ahead(items, &plan);
@@ -238,6 +240,9 @@ impl Writer<'_> {
             plan.widenings.iter().map(|&it| self.never_wraps(it, &ahead, last_pass)).collect();
         let mut proved = merged.clone();
         for &index in &plan.hoisted {
+            if self.is_too_long() {
+                break;
+            }
             let (Item::Check(Check { test: Test::Access(access), .. }), Merged::Tested(accesses)) =
                 (&items[index], &merged[index])
             else {
@@ -258,12 +263,19 @@ impl Writer<'_> {
                 proved[at] = Merged::Proved;
             }
         }
-        let all = self.combine("and", tests).expect("a check is hoisted");
-        put!(self, "@!{all} bra {checked};");
+        if let Some(all) = self.combine("and", tests) {
+            put!(self, "@!{all} bra {checked};");
+        }
         put!(self, "{unchecked}:");
+        if items.iter().any(|item| matches!(item, Item::NoUnroll)) {
+            put!(self, ".pragma \"nounroll\";");
+        }
         self.segments(items, &proved);
         put!(self, "{repeats} bra {unchecked}; bra {after};");
         put!(self, "{checked}: .pragma \"nounroll\";");
+        if polls {
+            self.leave_after_others_fault();
+        }
         self.segments(items, &merged);
         put!(self, "{repeats} bra {checked};");
         put!(self, "{after}:");

@@ -1,7 +1,7 @@
 //! Tests that stop a thread, and the code that reports why.
 //!
 //! A thread that faults exits. Barriers and shuffles do not wait for such threads, and a loop that might
-//! wait for one looks at the launch's mailbox now and then.
+//! depend on one looks at the launch's mailbox now and then.
 //!
 //! Each site calls the function that reports, and then exits by itself. A branch to shared code would make that
 //! the only point where all paths meet, and the assembler would no longer bring a warp together sooner.

@@ -153,7 +153,10 @@ impl Writer<'_> {
             let Item::Check(Check { guard, test: Test::Access(access), place }) = item else {
                 item.inst().into_iter().for_each(|inst| values.run(inst));
                 // What is printed before a fault should appear.
-                if item.inst().is_some_and(|it| it.effect == Effect::Print) {
+                if item
+                    .inst()
+                    .is_some_and(|it| matches!(it.effect, Effect::Print | Effect::Ordered))
+                {
                     tests.clear();
                 }
                 merged.push(Merged::Other);

@@ -13,12 +13,11 @@ mod range;
 mod segment;
 mod writer;
 
-use self::block::Block;
 use self::writer::{Writer, put};
 use crate::Options;
-use crate::ir::{Effect, Kernel};
+use crate::ir::{Inst, Item, Kernel};
 use crate::origin::Origins;
-use crate::place::Refusal;
+use crate::place::{Place, Refusal};
 use crate::site::Site;
 use crate::table::Layout;
 
@@ -30,24 +29,35 @@ pub(crate) fn emit(
     let mut writer = Writer::new(kernel, origins);
     let blocks = block::split(std::mem::take(&mut writer.kernel.items));
     writer.initialize(&blocks);
-    for (block, may_repeat) in blocks.iter().zip(block::may_repeat(&blocks)) {
+    // After a fault, what the stopped thread should have passed on could keep another in a loop for ever.
+    let communicates =
+        blocks.iter().flat_map(|it| &it.items).filter_map(Item::inst).any(Inst::communicates);
+    for (block, heads_loop) in blocks.iter().zip(block::loop_heads(&blocks)) {
         block.labels.iter().for_each(|label| put!(writer, "{label}:"));
-        let insts = || block.items.iter().filter_map(|item| item.inst());
-        let may_wait =
-            insts().any(|it| matches!(it.effect, Effect::Synchronize | Effect::Collective));
-        if may_wait && may_repeat {
-            writer.leave_after_others_fault();
+        let polls = communicates && heads_loop;
+        if !writer.counted_loop(block, polls) {
+            writer.plain_block(&block.items, polls);
         }
-        if may_wait || !writer.counted_loop(block) {
-            writer.plain_block(block);
+        if writer.is_too_long() {
+            return Err(writer
+                .kernel
+                .places
+                .refuse(Place::default(), "its checks would make it too long"));
         }
     }
     module::finish(writer, options)
 }
 
 impl Writer<'_> {
-    fn plain_block(&mut self, block: &Block) {
-        let merged = self.merge(&block.items);
-        self.segments(&block.items, &merged);
+    fn plain_block(&mut self, items: &[Item], polls: bool) {
+        // A pragma must come first in its loop.
+        if items.iter().any(|item| matches!(item, Item::NoUnroll)) {
+            put!(self, ".pragma \"nounroll\";");
+        }
+        if polls {
+            self.leave_after_others_fault();
+        }
+        let merged = self.merge(items);
+        self.segments(items, &merged);
     }
 }

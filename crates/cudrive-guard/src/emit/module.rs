@@ -15,7 +15,7 @@ const PARAMETER_BYTES: [u64; 2] = [4096, 32764];
 /// A kernel that searches has room for this many exports beside its arguments. More go to device memory.
 const SPARE_FOR_EXPORTS: usize = 6;
 const MAX_SPARE: usize = 32;
-/// The first version with `vote.sync`, which `confine` adds, and the last with `shfl` alone on any target.
+/// The first version with `vote.sync`, which the checks use.
 const OLDEST_VERSION: (u32, u32) = (6, 0);
 
 pub(super) fn finish(
@@ -91,6 +91,7 @@ fn fit_table(kernel: &Kernel, layout: &mut Layout, room: u64) -> Result<(), Refu
             let symbol = module[it.name].to_owned();
             ModuleVariable {
                 bytes: it.size(),
+                align: 1,
                 is_writable: !is_read_only(&symbol, it.space),
                 symbol,
             }

@@ -77,7 +77,7 @@ fn plan(items: &[Item], merged: &[Merged], start: usize) -> Vec<Fact> {
         // `mov` has no form for 8 bits.
         facts.push(Fact { level: level.filter(|_| results.iter().all(|it| it.bits != 8)), inputs });
         let space = match item.inst().map(|it| it.effect) {
-            Some(Effect::Print) => break,
+            Some(Effect::Print | Effect::Ordered) => break,
             Some(Effect::Store(space)) => space,
             Some(Effect::Synchronize) => None,
             _ => continue,
@@ -91,11 +91,7 @@ impl Writer<'_> {
     /// Writes the items of a block.
     pub(super) fn segments(&mut self, items: &[Item], merged: &[Merged]) {
         let mut start = 0;
-        // A pragma must come first in its loop.
-        if items.iter().any(|item| matches!(item, Item::NoUnroll)) {
-            put!(self, ".pragma \"nounroll\";");
-        }
-        while start < items.len() {
+        while start < items.len() && !self.is_too_long() {
             let facts = plan(items, merged, start);
             let end = start + facts.len();
             self.segment(&items[start..end], &merged[start..end], &facts);

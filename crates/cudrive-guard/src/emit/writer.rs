@@ -17,6 +17,7 @@ pub(super) const MAILBOX: &str = "$guard_mailbox";
 pub(super) const TABLE: &str = "$guard_table";
 /// Stands for the offset of the image table, until the number of ranges before it is known.
 pub(super) const IMAGES: &str = "<images>";
+const MAX_TEXT_BYTES: usize = 1 << 27;
 
 /// Adds a line.
 macro_rules! put {
@@ -68,7 +69,12 @@ impl<'a> Writer<'a> {
         for &id in used.iter().filter(|&&id| kernel.variable(id).role == Role::Ordinary) {
             let it = kernel.variable(id);
             let is_writable = !is_read_only(&it.symbol, it.space);
-            let shared = ModuleVariable { symbol: it.symbol.clone(), bytes: it.bytes, is_writable };
+            let shared = ModuleVariable {
+                symbol: it.symbol.clone(),
+                bytes: it.bytes,
+                align: it.align,
+                is_writable,
+            };
             if it.space == Space::Global {
                 globals.insert(id, layout.globals.len());
                 layout.globals.push(shared);
@@ -82,6 +88,11 @@ impl<'a> Writer<'a> {
 
     pub fn line(&mut self, line: fmt::Arguments<'_>) {
         let _ = writeln!(self.text, "\t{line}");
+    }
+
+    /// Each search names every variable, so the text can grow as the square of the kernel.
+    pub fn is_too_long(&self) -> bool {
+        self.text.len() + self.cold.len() > MAX_TEXT_BYTES
     }
 
     pub fn compute(

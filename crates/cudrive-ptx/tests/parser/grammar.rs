@@ -61,6 +61,7 @@ pub fn outline(module: &Module, body: &[Statement]) -> Vec<String> {
             let operands = join(&instruction.operands, |operand| show(module, operand));
             format!("{guard}{}[{modifiers}] {operands}", &module[instruction.opcode])
         }
+        Statement::NoUnroll => "nounroll".into(),
         Statement::Label(name) => format!("label {}", &module[*name]),
         Statement::Variable(v) => {
             format!("{:?} {:?} {} of {}", v.space, v.ty, counted(v.name, v.count), v.size())

@@ -1,6 +1,6 @@
 //! The faults of a context's guarded kernels, which it outlives. Each is reported once, by a wait for its stream.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -35,7 +35,11 @@ impl Faults {
     pub fn add(&self, point: &Point, error: Error) {
         let mut list = self.list.lock();
         if list.len() == KEPT {
-            let least_needed = list.iter().position(|it| it.is_reported).unwrap_or(KEPT - 1);
+            // A stream's first fault that nobody has seen must stay, or its wait would succeed.
+            let mut streams = HashSet::new();
+            let is_spare =
+                |it: &Fault| it.is_reported || it.is_taken || !streams.insert(it.timeline);
+            let least_needed = list.iter().position(is_spare).unwrap_or(0);
             list.remove(least_needed);
         }
         list.push_back(Fault {

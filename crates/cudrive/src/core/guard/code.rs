@@ -92,11 +92,16 @@ fn compile(kernel: &Kernel, max_registers: Option<u32>) -> Result<Compiled> {
     Ok((guarded, module, function))
 }
 
-/// Checks make a kernel want more registers, which would cost it resident threads. So it is first held to the
-/// plain kernel's occupancy, and gets more only if it would spill much.
+/// Checks make a kernel want more registers, which would cost it resident threads. It is then held to the plain
+/// kernel's occupancy, unless it would spill much. A limit is not set at first, since the assembler uses it up.
 fn compile_best(kernel: &Kernel) -> Result<Compiled> {
     const TOLERATED_SPILL_BYTES: usize = 32;
     let (budget, limit) = (register_budget(kernel), register_limit(kernel));
+    let free = compile(kernel, None)?;
+    let registers = free.2.resources().registers;
+    if registers <= budget {
+        return Ok(free);
+    }
     let tight = compile(kernel, budget)?;
     let spills = |compiled: &Compiled| {
         compiled.2.resources().local_bytes.saturating_sub(kernel.local_bytes())
@@ -104,7 +109,7 @@ fn compile_best(kernel: &Kernel) -> Result<Compiled> {
     if spills(&tight) <= TOLERATED_SPILL_BYTES || budget >= limit {
         return Ok(tight);
     }
-    let loose = compile(kernel, limit)?;
+    let loose = if registers <= limit { free } else { compile(kernel, limit)? };
     Ok(if spills(&loose) < spills(&tight) { loose } else { tight })
 }
 
@@ -114,10 +119,10 @@ impl Code {
         let (context, layout) = (kernel.context(), &guarded.layout);
         let locate = |variable: &ModuleVariable| {
             let (address, bytes) = kernel.module().locate_variable(&variable.symbol)?;
-            // The pass has proved accesses against its own idea of the size.
-            if (bytes as u64) < variable.bytes {
+            // The pass has proved accesses against its own idea of the layout.
+            if (bytes as u64) < variable.bytes || !address.is_multiple_of(variable.align) {
                 let message = format!(
-                    "`{}` has another size in the module's PTX than in its machine code",
+                    "`{}` has another layout in the module's PTX than in its machine code",
                     variable.symbol
                 );
                 return Err(Error::new(ErrorKind::InvalidProgram, message));

@@ -57,7 +57,7 @@ fn gather<'a>(
 /// wrong choice costs a false alarm at worst.
 #[inline]
 fn resolve(root: Root, args: &[RawArg<'_>], ranges: &[BufferRange], code: &Code) -> (u64, Range) {
-    let (arg, mut own) =
+    let (arg, own) =
         (&args[root.parameter], ranges.iter().filter(|it| it.position == root.parameter));
     let word = arg
         .bytes()
@@ -65,7 +65,9 @@ fn resolve(root: Root, args: &[RawArg<'_>], ranges: &[BufferRange], code: &Code)
         .and_then(|rest| rest.first_chunk())
         .map(|it| u64::from_le_bytes(*it));
     let Some(pointer) = word else { return Default::default() };
-    if let Some(it) = own.find(|it| it.address == pointer) {
+    // A struct may hold several views with one start.
+    if let Some(it) = own.filter(|it| it.address == pointer).max_by_key(|it| (it.writes, it.bytes))
+    {
         return (it.address, range_of(it));
     }
     let variables =

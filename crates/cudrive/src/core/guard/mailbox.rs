@@ -3,7 +3,7 @@
 
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use cudrive_guard::table::{Mailbox, Record};
 use parking_lot::Mutex;
@@ -23,6 +23,8 @@ pub(in crate::core) struct Mailboxes {
     free: Mutex<Vec<Place>>,
     /// A pinned word that any fault sets, so that the host need not look at every record.
     alarm: Block,
+    /// How often that has been found set.
+    alarms: AtomicU64,
     blocks: Mutex<Vec<(Space, Block)>>,
     backend: Arc<dyn Backend>,
 }
@@ -47,8 +49,8 @@ impl Drop for Kept {
 impl Mailboxes {
     fn of(context: &Context) -> Result<&Arc<Self>> {
         let make = |context: &Context| {
-            let (free, alarm, blocks) = Default::default();
-            let mut pool = Self { free, alarm, blocks, backend: context.0.backend.clone() };
+            let (free, alarm, alarms, blocks) = Default::default();
+            let mut pool = Self { free, alarm, alarms, blocks, backend: context.0.backend.clone() };
             pool.alarm = pool.allocate(context, Space::Pinned, size_of::<u32>())?;
             Ok(Kept(Arc::new(pool), context.0.health.clone()))
         };
@@ -103,6 +105,7 @@ impl Mailboxes {
         let is_raised = alarm.load(Ordering::Acquire) != 0;
         if is_raised {
             alarm.store(0, Ordering::SeqCst);
+            self.alarms.fetch_add(1, Ordering::Relaxed);
         }
         is_raised
     }
@@ -121,16 +124,19 @@ impl Drop for Mailboxes {
 pub(in crate::core) struct Lease {
     place: Place,
     pool: Arc<Mailboxes>,
+    /// The pool's count when it was taken.
+    alarms: u64,
 }
 
 impl Lease {
     #[inline]
     pub fn take(context: &Context) -> Result<Self> {
         let pool = Mailboxes::of(context)?;
+        let alarms = pool.alarms.load(Ordering::Relaxed);
         loop {
             let place = pool.free.lock().pop();
             match place {
-                Some(place) => return Ok(Self { place, pool: pool.clone() }),
+                Some(place) => return Ok(Self { place, pool: pool.clone(), alarms }),
                 None => pool.grow(context)?,
             }
         }
@@ -177,6 +183,12 @@ impl Lease {
             (self.place.record.address, size_of::<Record>()),
             (self.pool.alarm.address, size_of::<u32>()),
         ]
+    }
+
+    /// Whether an alarm that its work raised may have been taken already.
+    #[inline]
+    pub fn may_have_alarmed(&self) -> bool {
+        self.pool.alarms.load(Ordering::Relaxed) != self.alarms
     }
 
     /// Whether a thread has begun to write the record.

@@ -15,7 +15,7 @@ pub(super) use code::Code;
 pub(super) use mailbox::Mailboxes;
 pub(super) use watch::{Description, Watch};
 
-use super::{Grid, Kernel, Module, RawArg, Stream};
+use super::{Context, Grid, Kernel, Module, RawArg, Stream};
 use crate::{ErrorKind, KernelInfo, Result};
 
 /// The id of the graph's parameter that holds the address of its mailbox. No `Parameter` has this one.
@@ -100,6 +100,11 @@ impl GuardedKernel {
     /// Its signature and directives.
     pub fn info(&self) -> &KernelInfo {
         self.plain.info()
+    }
+
+    /// The context that its module is loaded in.
+    pub fn context(&self) -> &Context {
+        self.plain.context()
     }
 
     /// The same kernel without the checks, for [`Stream::launch`].

@@ -7,7 +7,7 @@ use cudrive_guard::{Granted, Guarded};
 use cudrive_ptx::wording::name_argument;
 use smallvec::SmallVec;
 
-use super::mailbox::{Lease, Mailboxes};
+use super::mailbox::Lease;
 use crate::backend::BufferRange;
 use crate::core::Stream;
 use crate::core::memory::with_raw_exports;
@@ -121,13 +121,8 @@ impl Watch {
         with_raw_exports(stream, &self.lease.ranges(copy.unwrap_or(self.lease.address())), start)
     }
 
-    pub fn pool(&self) -> &Arc<Mailboxes> {
-        self.lease.pool()
-    }
-
-    #[inline]
-    pub fn has_fault(&self) -> bool {
-        self.lease.has_fault()
+    pub fn lease(&self) -> &Lease {
+        &self.lease
     }
 
     /// Its fault, if it had one.
@@ -137,7 +132,7 @@ impl Watch {
     #[inline]
     pub unsafe fn fault(&self) -> Option<Error> {
         // SAFETY: the caller promises that the work has ended.
-        let record = self.has_fault().then(|| unsafe { self.lease.record() })?;
+        let record = self.lease.has_fault().then(|| unsafe { self.lease.record() })?;
         let launch = match &self.launches {
             Launches::One(launch) => Some(launch),
             Launches::Replayed(launches, _) => launches.iter().find(|it| it.id == record.launch),

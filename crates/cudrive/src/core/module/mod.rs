@@ -45,6 +45,7 @@ struct Loaded {
     entry: Entry,
     /// That of its global variables, and that of its constants, which kernels cannot write.
     poison: [Arc<Poison>; 2],
+    has_global_variables: bool,
     programs: Vec<Program>,
     context: Context,
 }
@@ -87,6 +88,10 @@ impl Context {
             code,
             entry,
             poison,
+            has_global_variables: programs
+                .iter()
+                .flat_map(Program::variables)
+                .any(|it| !it.is_constant()),
             programs,
             context: self.clone(),
         })))
@@ -192,6 +197,12 @@ impl Module {
 
     pub(super) fn poison(&self, of_constants: bool) -> &Arc<Poison> {
         &self.0.poison[usize::from(of_constants)]
+    }
+
+    /// That of the variables which its kernels can write, if it has any.
+    #[inline]
+    pub(super) fn poison_of_launches(&self) -> Option<&Arc<Poison>> {
+        self.0.has_global_variables.then(|| self.poison(false))
     }
 
     pub(super) fn entry(&self) -> &Entry {

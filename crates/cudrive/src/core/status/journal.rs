@@ -2,28 +2,30 @@
 //!
 //! Passing a status on takes a launch, which every use of a guarded kernel's output would pay for. So the host
 //! only notes such operations here, in the order of the ledger. Nearly always they end with no fault, and are
-//! forgotten. If a kernel raises the alarm, the host waits for them, and passes poison through them in order.
+//! forgotten. If a kernel raises the alarm, the host passes poison through them, each after those that it depends on.
 //!
 //! Invariant: unless an alarm is raised or `is_dirty` is set, no entry that has ended changes any poison.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::poison::{self, PoisonUse, PoisonUses};
+use super::poison::{self, PoisonUse, PoisonUses, UseSet};
 use crate::core::guard::{Mailboxes, Watch};
 use crate::order::{Health, Point};
 use crate::{Result, fork};
 
 /// The device is asked how far it has got each time that this many entries have been added.
 const POLL_EVERY: u64 = 256;
+/// If this many have piled up, it is asked about each, since one long kernel must not keep all later ones here.
+const SWEEP_EVERY: u64 = 16 * POLL_EVERY;
 
 /// One for the process, as the ledger is, since work in one context may use another's memory.
 static JOURNAL: Mutex<Journal> =
     Mutex::new(Journal { entries: VecDeque::new(), alarms: Vec::new(), is_dirty: false });
-/// The numbers of the latest entry, and of the latest that has been applied. The first is 1.
+/// The numbers of the latest entry, and of the latest that has been applied with all before it. The first is 1.
 static ADDED: AtomicU64 = AtomicU64::new(0);
 static APPLIED: AtomicU64 = AtomicU64::new(0);
 
@@ -31,11 +33,12 @@ struct Journal {
     entries: VecDeque<Entry>,
     /// Where the entries' kernels raise the alarm.
     alarms: Vec<Arc<Mailboxes>>,
-    /// An entry touches memory that is poisoned, or was added after its own fault.
+    /// An entry touches memory that is poisoned, or an alarm has been taken that may be an entry's.
     is_dirty: bool,
 }
 
 struct Entry {
+    number: u64,
     point: Point,
     uses: PoisonUses,
     is_whole: bool,
@@ -65,27 +68,40 @@ pub(in crate::core) unsafe fn add(
 ) {
     let mut journal = JOURNAL.lock();
     let number = ADDED.load(Ordering::Relaxed) + 1;
-    if number.is_multiple_of(POLL_EVERY) {
-        journal.apply_while(Point::is_done);
+    if number.is_multiple_of(SWEEP_EVERY) && journal.entries.len() as u64 > SWEEP_EVERY {
+        journal.apply_all(|it| it.point.is_done());
+    } else if number.is_multiple_of(POLL_EVERY) {
+        journal.apply_oldest(|it| it.point.is_done());
     }
-    if let Some(watch) = &watch {
-        journal.is_dirty |= watch.has_fault();
-        if !journal.alarms.iter().any(|it| Arc::ptr_eq(it, watch.pool())) {
-            journal.alarms.push(watch.pool().clone());
+    if let Some(lease) = watch.as_ref().map(Watch::lease) {
+        journal.is_dirty |= lease.may_have_alarmed();
+        if !journal.alarms.iter().any(|it| Arc::ptr_eq(it, lease.pool())) {
+            journal.alarms.push(lease.pool().clone());
         }
     }
     journal.is_dirty |= uses.iter().any(PoisonUse::meets_poison);
     uses.iter().for_each(|it| it.note_entry(number));
-    journal.entries.push_back(Entry { point, uses, is_whole, watch });
+    journal.entries.push_back(Entry { number, point, uses, is_whole, watch });
     ADDED.store(number, Ordering::Release);
 }
 
-/// Brings poison and faults up to date with all work that has ended. It waits only after a fault.
+/// Brings faults up to date with all work that has ended, and the poison that these uses read. It waits only
+/// after a fault, and then for no more than the faulted work, those uses' writers, and what they depend on.
 #[inline]
-pub(in crate::core) fn update() {
-    if !is_empty() {
-        JOURNAL.lock().update();
+pub(super) fn update(reads: &[PoisonUse]) {
+    if is_empty() {
+        return;
     }
+    let mut journal = JOURNAL.lock();
+    // The alarms are reset first, so that one which is raised meanwhile stays.
+    journal.is_dirty =
+        journal.alarms.iter().fold(journal.is_dirty, |any, it| it.take_alarm() | any);
+    if !journal.is_dirty {
+        return journal.apply_oldest(Entry::has_finished);
+    }
+    let needed = journal.needed_for(reads);
+    MutexGuard::unlocked(&mut journal, || needed.values().for_each(Point::wait_quietly));
+    journal.apply_all(|it| needed.contains_key(&it.number));
 }
 
 /// Reports a guarded kernel's fault in this context, up to a point or else on any stream. That work has ended.
@@ -94,7 +110,7 @@ pub(in crate::core) fn report(
     health: &Health,
     until: impl FnOnce() -> Option<Point>,
 ) -> Result<()> {
-    update();
+    update(&[]);
     if health.faults.has_any() { health.faults.report(until().as_ref()) } else { Ok(()) }
 }
 
@@ -102,50 +118,90 @@ pub(in crate::core) fn report(
 pub(in crate::core) fn close(health: &Health) {
     if !is_empty() {
         let mut journal = JOURNAL.lock();
-        let own = journal
-            .entries
-            .iter()
-            .rev()
-            .filter(|it| std::ptr::eq(it.point.timeline.health(), health));
-        own.filter(|it| !it.point.is_done()).for_each(|it| it.point.wait_quietly());
-        journal
-            .apply_while(|point| std::ptr::eq(point.timeline.health(), health) || point.is_done());
+        let is_own = |it: &Entry| std::ptr::eq(it.point.timeline.health(), health);
+        let own = Vec::from_iter(
+            journal.entries.iter().filter(|it| is_own(it)).map(|it| it.point.clone()),
+        );
+        MutexGuard::unlocked(&mut journal, || {
+            own.iter().rev().filter(|it| !it.is_done()).for_each(Point::wait_quietly)
+        });
+        journal.apply_all(|it| is_own(it) || it.point.is_done());
+    }
+}
+
+impl Entry {
+    #[inline]
+    fn has_finished(&self) -> bool {
+        self.point.timeline.has_finished(self.point.op)
+    }
+
+    /// Passes on its fault and its inputs' poison, and tells whether the journal is now dirty.
+    ///
+    /// # Safety
+    /// Its work has ended, or its context is lost.
+    #[inline]
+    unsafe fn apply(&self, is_dirty: bool) -> bool {
+        // SAFETY: the caller promises that nothing writes the record.
+        let fault = self.watch.as_ref().and_then(|watch| unsafe { watch.fault() });
+        if let Some(fault) = &fault {
+            self.point.timeline.health().faults.add(&self.point, fault.clone());
+        } else if !is_dirty {
+            return false;
+        }
+        poison::apply(&self.uses, fault, self.is_whole);
+        true
     }
 }
 
 impl Journal {
-    fn update(&mut self) {
-        // The alarms are reset first, so that one which is raised meanwhile stays.
-        if self.alarms.iter().fold(self.is_dirty, |any, it| it.take_alarm() | any) {
-            self.apply_while(|point| {
-                point.wait_quietly();
-                true
-            });
-        } else {
-            self.apply_while(|point| point.timeline.has_finished(point.op));
+    /// The entries that have ended or faulted, those that write what is read, and all that they depend on.
+    #[cold]
+    fn needed_for(&self, reads: &[PoisonUse]) -> BTreeMap<u64, Point> {
+        let (mut later, mut needed) = (UseSet::default(), BTreeMap::new());
+        later.extend(reads);
+        for entry in self.entries.iter().rev() {
+            let has_fault = entry.watch.as_ref().is_some_and(|it| it.lease().has_fault());
+            if has_fault || entry.has_finished() || later.conflicts_with(&entry.uses) {
+                later.extend(&entry.uses);
+                needed.insert(entry.number, entry.point.clone());
+            }
         }
+        needed
     }
 
     /// Applies and forgets the oldest entries, as far as they have ended.
-    fn apply_while(&mut self, has_ended: impl Fn(&Point) -> bool) {
-        while let Some(Entry { point, uses, is_whole, watch }) = self.entries.front()
-            && (point.timeline.is_lost() || has_ended(point))
+    fn apply_oldest(&mut self, has_ended: impl Fn(&Entry) -> bool) {
+        while let Some(entry) = self.entries.front()
+            && (entry.point.timeline.is_lost() || has_ended(entry))
         {
             // SAFETY: its work has ended, or its context is lost.
-            let fault = watch.as_ref().and_then(|watch| unsafe { watch.fault() });
-            if let Some(fault) = &fault {
-                point.timeline.health().faults.add(point, fault.clone());
-                self.is_dirty = true;
-            }
-            if self.is_dirty {
-                poison::apply(uses, fault, *is_whole);
-            }
-            self.entries.pop_front();
-            APPLIED.store(APPLIED.load(Ordering::Relaxed) + 1, Ordering::Release);
+            self.is_dirty = unsafe { entry.apply(self.is_dirty) };
+            self.entries.drain(..1);
         }
+        let latest = self.entries.front().map_or(ADDED.load(Ordering::Relaxed), |it| it.number - 1);
+        APPLIED.store(latest, Ordering::Release);
         if self.entries.is_empty() {
             self.alarms.clear();
             self.is_dirty = false;
         }
+    }
+
+    /// The same for every entry that has ended, unless it depends on one that stays.
+    #[cold]
+    fn apply_all(&mut self, has_ended: impl Fn(&Entry) -> bool) {
+        self.apply_oldest(&has_ended);
+        let mut earlier = UseSet::default();
+        self.entries.retain(|entry| {
+            let stays = earlier.conflicts_with(&entry.uses)
+                || !(entry.point.timeline.is_lost() || has_ended(entry));
+            if stays {
+                earlier.extend(&entry.uses);
+            } else {
+                // SAFETY: its work has ended, or its context is lost.
+                self.is_dirty = unsafe { entry.apply(self.is_dirty) };
+            }
+            stays
+        });
+        self.apply_oldest(|_| false);
     }
 }

@@ -5,6 +5,7 @@
 //! marks what it wrote if it faulted or read marked memory, and unmarks what it overwrote. On any
 //! other device only guarded kernels poison memory, and the [journal](super::journal) stands in for those calls.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -29,10 +30,17 @@ pub(in crate::core) struct Poison {
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
+fn meet(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
 impl Poison {
     fn cause(&self, range: &Range<u64>) -> Option<Error> {
-        let meets = |other: &Range<u64>| other.start.max(range.start) < other.end.min(range.end);
-        self.list.lock().iter().find(|(other, _)| meets(other)).map(|(_, fault)| fault.clone())
+        self.list
+            .lock()
+            .iter()
+            .find(|(other, _)| meet(other, range))
+            .map(|(_, fault)| fault.clone())
     }
 
     /// Gives the range this fault, or none.
@@ -54,12 +62,15 @@ impl Poison {
             || self.has_any.load(Ordering::Acquire)
     }
 
-    fn check_range(&self, range: &Range<u64>) -> Result<()> {
+    fn check_range(self: &Arc<Self>, range: &Range<u64>) -> Result<()> {
         if !self.is_suspect() {
             return Ok(());
         }
-        journal::update();
-        self.cause(range).map_or(Ok(()), |fault| {
+        let (poison, range) = (self.clone(), range.clone());
+        let read =
+            PoisonUse { poison, range: range.clone(), reads: true, writes: false, replaces: false };
+        journal::update(&[read]);
+        self.cause(&range).map_or(Ok(()), |fault| {
             Err(fault
                 .note("what you read was written by that kernel, or computed from what it wrote")
                 .note("this stays until a fill, a copy or an assignment overwrites it, or `clear_status`"))
@@ -67,7 +78,7 @@ impl Poison {
     }
 
     /// Reports poison anywhere in it.
-    pub fn check(&self) -> Result<()> {
+    pub fn check(self: &Arc<Self>) -> Result<()> {
         self.check_range(&EVERYWHERE)
     }
 }
@@ -170,13 +181,38 @@ impl PoisonUse {
 
 pub(in crate::core) type PoisonUses = SmallVec<[PoisonUse; 4]>;
 
+/// The uses of several operations, by their memory.
+#[derive(Default)]
+pub(super) struct UseSet(HashMap<*const Poison, Vec<PoisonUse>>);
+
+impl UseSet {
+    pub fn extend(&mut self, uses: &[PoisonUse]) {
+        let facts = |it: &PoisonUse| (it.range.clone(), it.reads, it.writes, it.replaces);
+        for new in uses {
+            let known = self.0.entry(Arc::as_ptr(&new.poison)).or_default();
+            if !known.iter().any(|it| facts(it) == facts(new)) {
+                known.push(new.clone());
+            }
+        }
+    }
+
+    /// Whether it matters which are applied first. If so, the ledger has ordered their operations.
+    pub fn conflicts_with(&self, uses: &[PoisonUse]) -> bool {
+        let affects = |a: &PoisonUse, b: &PoisonUse| a.writes && (b.reads || b.replaces);
+        uses.iter().any(|new| {
+            let mut known = self.0.get(&Arc::as_ptr(&new.poison)).into_iter().flatten();
+            known.any(|it| meet(&it.range, &new.range) && (affects(it, new) || affects(new, it)))
+        })
+    }
+}
+
 /// Passes poison on once the operation that was just put on the queue has run. One that was not
 /// `is_whole` stopped early, and so has replaced nothing.
 pub(in crate::core) fn pass_on(queue: &dyn Queue, uses: PoisonUses, is_whole: bool) {
     queue.after(Box::new(move |fault| {
         // It may have used pinned memory after another context's guarded kernel.
         if uses.iter().any(|it| journal::is_pending(it.poison.entry.load(Ordering::Acquire))) {
-            journal::update();
+            journal::update(&uses);
         }
         apply(&uses, fault, is_whole);
     }));

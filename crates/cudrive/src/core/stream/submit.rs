@@ -129,7 +129,8 @@ impl Stream {
             };
             if self.context().survives_faults() {
                 let poisoned = self.poison_uses(uses, kernels);
-                if poisoned.iter().any(PoisonUse::writes) {
+                // The call after a launch also takes its fault, which the next operation would otherwise get.
+                if !kernels.is_empty() || poisoned.iter().any(PoisonUse::writes) {
                     status::pass_on_poison(operation.queue.flushed()?, poisoned, outcome.is_ok());
                     outcome =
                         outcome.map(|it| if it == Queued::Finished { Queued::Running } else { it });
@@ -158,7 +159,10 @@ impl Stream {
     fn poison_uses(&self, uses: &[Use<'_>], kernels: &[Kernel]) -> PoisonUses {
         let mut all: PoisonUses = uses.iter().filter_map(PoisonUse::of).collect();
         all.extend(
-            kernels.iter().map(|kernel| PoisonUse::of_target(kernel.module().poison(false))),
+            kernels
+                .iter()
+                .filter_map(|it| it.module().poison_of_launches())
+                .map(PoisonUse::of_target),
         );
         if !kernels.is_empty() {
             all.extend(self.exported().iter().filter_map(|it| PoisonUse::of(&it.as_use())));

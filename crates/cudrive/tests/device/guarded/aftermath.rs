@@ -3,19 +3,33 @@
 use cudrive::array::{Array, ArrayOps};
 use cudrive::graph::{GraphCache, Parameter};
 use cudrive::{Buffer, Context, ErrorKind, Grid};
-use cudrive_testkit::{Case, Outcome, refused};
+use cudrive_testkit::{Case, Outcome, cases, refused};
 
 use super::{faults, load, on_all};
 
 pub fn cases() -> Vec<Case> {
-    on_all![
+    let own = cases! { gpu: a_fault_is_reported_while_other_streams_run; };
+    let everywhere = on_all![
         only_what_depends_on_a_fault_reads_as_it,
         each_kind_of_wait_reports_it,
         one_fault_among_thousands_of_launches,
         each_replay_has_its_own_outcome,
         a_fault_ends_a_graphs_loops,
         batches_keep_faults_apart,
-    ]
+    ];
+    own.into_iter().chain(everywhere).collect()
+}
+
+fn a_fault_is_reported_while_other_streams_run(context: &Context) -> Outcome {
+    let ((module, stream), other) = (load(context)?, context.stream()?);
+    let (gate, count) = (module.guarded_kernel("gate")?, module.guarded_kernel("count")?);
+    let [mut first, mut second, mut bins] = [(); 3].map(|()| stream.zeros::<i32>(1).unwrap());
+    other.run(&gate, ONE(), (&mut first, 0))?;
+    faults(&stream, stream.run(&count, ONE(), (&mut bins, 1)), &["wrote out of bounds"]);
+    refused(stream.download(&bins), ErrorKind::KernelFault, &["`count`"]);
+    stream.run(&gate, ONE(), (&mut second, 1))?;
+    assert_eq!(other.download(&first)?, [1]);
+    Ok(())
 }
 
 const ONE: fn() -> Grid = || Grid::new(1, 1);
@@ -38,8 +52,8 @@ fn only_what_depends_on_a_fault_reads_as_it(context: &Context) -> Outcome {
             1 | 2 => stream
                 .run(&copy, ONE(), (&*source, target, 0_i64, 0_i64))
                 .map(|()| model[to].and(model[from]))?,
-            // SAFETY: both buffers have the one element that it touches.
             3 => {
+                // SAFETY: both buffers have the one element that it touches.
                 unsafe { stream.launch(copy.unguarded(), ONE(), (&*source, target, 0_i64, 0_i64)) }
                     .map(|()| model[to].and(model[from]))?
             }

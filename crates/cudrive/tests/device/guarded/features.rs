@@ -18,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         matrix_loads_and_asynchronous_copies,
         block_algorithms,
         nothing_waits_for_a_stopped_thread,
+        a_mask_names_its_own_lane,
         what_cannot_be_confined_is_refused,
         a_fatbins_ptx_is_guarded,
     ];
@@ -226,6 +227,10 @@ fn nothing_waits_for_a_stopped_thread(context: &Context) -> Outcome {
         stream.run(&hand_over, Grid::new(1, 64), (&mut new()?, &mut new()?, 1)),
         &["wrote out of bounds"],
     );
+    let (step, mut to) = (module.guarded_kernel("hand_over_step")?, new()?);
+    stream.run(&step, Grid::new(1, 64), (&mut to, 0))?;
+    assert_eq!(stream.download(&to)?, [6]);
+    faults(&stream, stream.run(&step, Grid::new(1, 64), (&mut to, 1)), &["wrote out of bounds"]);
     // The barrier that a fault has left half counted must not reach the next launch.
     for _ in 0..2 {
         let mut values = stream.upload(&[1, 2, 3, 4])?;
@@ -242,6 +247,18 @@ fn nothing_waits_for_a_stopped_thread(context: &Context) -> Outcome {
         stream.run(&swap, Grid::new(1, 128), (&mut new()?, 0)),
         &["needs a cooperative launch"],
     );
+    Ok(())
+}
+
+/// The CPU device finds this by itself only while it checks kernels.
+fn a_mask_names_its_own_lane(context: &Context) -> Outcome {
+    let options = ContextOptions::new().check_kernels(context.capabilities().survives_faults());
+    let context =
+        &options.sticky_faults(!context.capabilities().survives_faults()).open(context.device())?;
+    let (module, stream) = load(context)?;
+    let (shuffle, mut to) = (module.guarded_kernel("shuffle")?, stream.zeros::<i32>(1)?);
+    let words = ["used the mask 0x00000005, which leaves out its own lane, 1"];
+    faults(&stream, stream.run(&shuffle, Grid::new(1, 3), (&mut to, 5_u32)), &words);
     Ok(())
 }
 

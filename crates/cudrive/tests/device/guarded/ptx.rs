@@ -28,7 +28,7 @@ fn odd_ways_to_an_address_are_checked(context: &Context) -> Outcome {
         // Offsets beyond 32 bits, and ones that wrap.
         "st.global.u32 [%rd0+4294967296], 1;",
         "st.global.u32 [%rd0], 1; add.s64 %rd1, %rd0, 9223372036854775807; st.global.u32 [%rd1+1], 1;",
-        "st.global.u32 [4096], 1;",
+        "mov.u64 %rd1, 4096; st.global.u32 [%rd1], 1;",
         // The address changes between two accesses that would share a test.
         "st.global.u32 [%rd0], 1; setp.ne.u64 %p0, %rd0, 0; @%p0 add.s64 %rd0, %rd0, 64; st.global.u32 [%rd0], 1;",
         "ld.global.u64 %rd1, [%rd0]; add.s64 %rd2, %rd0, %rd1; st.global.u64 [%rd2], 64; \

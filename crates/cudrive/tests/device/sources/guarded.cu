@@ -124,6 +124,27 @@ __global__ void hand_over(volatile int* flag, int* to, int write) {
     if (threadIdx.x == 32) while (*flag == 0) {}
 }
 
+// Nothing in this loop waits, but it ends only if it was handed the right step.
+__global__ void hand_over_step(int* to, int write) {
+    __shared__ int step;
+    step = 0;
+    __syncthreads();
+    if (threadIdx.x == 0) to[write] = 1, step = 3;
+    __syncthreads();
+    unsigned value = 1, factor = step;
+    while (value % 7 != 6) value = value * factor % 7;
+    if (threadIdx.x == 32) *to = value;
+}
+
+__global__ void shuffle(int* to, unsigned mask) { *to = __shfl_sync(mask, threadIdx.x, 0); }
+
+__device__ volatile int is_open;
+__global__ void gate(int* was_opened, int opens) {
+    if (opens) is_open = 1;
+    for (long long start = clock64(); !is_open && clock64() - start < 20'000'000'000;) {}
+    *was_opened = is_open;
+}
+
 // The thread that would end a graph's loop may be stopped.
 __global__ void count_down(int* left, int* to) { to[*left] = 1, --*left; }
 
