@@ -85,12 +85,13 @@ pub(crate) struct DeviceThread {
     streams: Streams,
     copiers: Copiers,
     parker: Parker,
+    idle_spin: Duration,
 }
 
 impl DeviceThread {
-    pub fn new(proxy: &DeviceProxy, parker: Parker) -> Result<Self> {
+    pub fn new(proxy: &DeviceProxy, parker: Parker, idle_spin: Duration) -> Result<Self> {
         let (streams, copiers) = (Streams::new(&proxy.context)?, Copiers::new(&proxy.context)?);
-        Ok(Self { streams, copiers, parker })
+        Ok(Self { streams, copiers, parker, idle_spin })
     }
 
     /// Serves the device with this index until the runtime stops.
@@ -116,18 +117,18 @@ impl DeviceThread {
             now: 0,
             refused: None,
         };
-        while let Err(error) = catch_internal(|| worker.run(&self.parker)) {
+        while let Err(error) = catch_internal(|| worker.run(&self.parker, self.idle_spin)) {
             worker.recover(&error);
         }
     }
 }
 
 impl DeviceWorker<'_> {
-    fn run(&mut self, parker: &Parker) {
+    fn run(&mut self, parker: &Parker, idle_spin: Duration) {
         // A device that runs on the host needs the cores that spinning would take.
         let spin_time =
             if self.proxy.context.capabilities().runs_on_host() { 20_000 } else { 2_000_000 };
-        let (mut next_tick, mut last_busy) = (0, 0);
+        let (mut next_tick, mut next_sweep, mut last_busy) = (0, 0, 0);
         loop {
             self.now = self.engine.now();
             let mut is_busy = self.read_inbox() | self.start_work();
@@ -154,8 +155,12 @@ impl DeviceWorker<'_> {
                 } else if self.engine.is_stopping.load(Ordering::Acquire) {
                     return;
                 } else {
-                    self.memory.graphs.sweep();
-                    parker.park();
+                    let is_spinning = Duration::from_nanos(idle_nanos) < idle_spin;
+                    if !is_spinning || self.now >= next_sweep {
+                        self.memory.graphs.sweep();
+                        next_sweep = self.now + POLL_INTERVAL;
+                    }
+                    if is_spinning { backoff() } else { parker.park() }
                 }
                 continue;
             }

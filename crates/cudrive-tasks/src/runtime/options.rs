@@ -1,6 +1,7 @@
 //! Settings for a new runtime.
 
 use std::fmt;
+use std::time::Duration;
 
 use cudrive::Context;
 
@@ -27,6 +28,7 @@ pub struct RuntimeOptions {
     pub(crate) device_memory: Option<usize>,
     pub(crate) window: Option<usize>,
     pub(crate) temporary_memory: Option<usize>,
+    pub(crate) idle_spin: Option<Duration>,
     pub(crate) router: Option<Box<dyn Router>>,
 }
 
@@ -77,6 +79,14 @@ impl RuntimeOptions {
         Self { temporary_memory: Some(bytes), ..self }
     }
 
+    /// How long a device's thread keeps polling for work before it sleeps. A thread that has slept issues its next
+    /// hundred launches at about half speed. It yields its core to any other thread meanwhile.
+    ///
+    /// The default is 200 ms for a GPU, if the host has more cores than GPUs, and otherwise none.
+    pub fn idle_spin(self, time: Duration) -> Self {
+        Self { idle_spin: Some(time), ..self }
+    }
+
     /// Makes the runtime one of several that run the same program. See [`cluster`](crate::cluster).
     #[doc(hidden)]
     pub fn router(self, router: impl Router) -> Self {
@@ -97,6 +107,7 @@ impl fmt::Debug for RuntimeOptions {
             .field("device_memory", &self.device_memory)
             .field("window", &self.window)
             .field("temporary_memory", &self.temporary_memory)
+            .field("idle_spin", &self.idle_spin)
             .finish_non_exhaustive()
     }
 }

@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::model::MAX_DEVICES;
 
 const DEFAULT_WINDOW: usize = 16_384;
+const DEFAULT_IDLE_SPIN: Duration = Duration::from_millis(200);
 const MAX_CPU_WORKERS: usize = 4096;
 
 /// The GPUs that a runtime takes by itself: all, unless `CUDRIVE_DEVICE` names a device.
@@ -62,10 +63,12 @@ impl Runtime {
             let memory = context.memory_usage()?;
             let capacity =
                 options.device_memory.unwrap_or((memory.free() + memory.cached()) / 10 * 9);
+            let has_own_core = !context.capabilities().runs_on_host() && cores > accelerators;
+            let idle_spin = options.idle_spin.or(has_own_core.then_some(DEFAULT_IDLE_SPIN));
             let parker = Parker::new();
             let proxy =
                 DeviceProxy::new(context, capacity.min(memory.total()), parker.unparker().clone());
-            device_threads.push(DeviceThread::new(&proxy, parker)?);
+            device_threads.push(DeviceThread::new(&proxy, parker, idle_spin.unwrap_or_default())?);
             devices.push(proxy);
         }
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
