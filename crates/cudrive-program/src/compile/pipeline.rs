@@ -65,7 +65,17 @@ fn compile(source: &Source, arch: Arch, product: Product) -> Result<Program> {
         let compiler = (nvrtc.as_ref().ok().map(nvrtc::identity), headers::identity(), PROBE);
         let Source { text, name, folder: home, headers, instances, parameter_names, .. } = source;
         let inputs = (text, name, home, headers, instances, &options, &toolkit_dirs, folder);
-        (cache, CompileCache::key(&(inputs, parameter_names, arch, product, compiler)))
+        (
+            cache,
+            CompileCache::key(&(
+                inputs,
+                parameter_names,
+                source.checks_structs,
+                arch,
+                product,
+                compiler,
+            )),
+        )
     });
     let accept = |entry: Entry| {
         let same_nvcc = |identity| Nvcc::find().is_ok_and(|nvcc| nvcc.identity() == identity);

@@ -45,6 +45,7 @@ pub struct Source {
     pub(super) fast_math: bool,
     pub(super) line_info: Option<bool>,
     pub(super) parameter_names: bool,
+    pub(super) checks_structs: bool,
     pub(super) relocatable: bool,
     pub(super) max_registers: Option<u32>,
     pub(super) cache: Option<CompileCache>,
@@ -65,6 +66,7 @@ impl Source {
             fast_math: false,
             line_info: None,
             parameter_names: false,
+            checks_structs: true,
             relocatable: false,
             max_registers: None,
             cache: CompileCache::shared(),
@@ -162,6 +164,13 @@ impl Source {
     /// methods. It takes one more pass of the compiler, and is off by default.
     pub fn parameter_names(mut self, on: bool) -> Self {
         self.parameter_names = on;
+        self
+    }
+
+    /// Skips the pass of the compiler that records the layouts of struct parameters.
+    #[doc(hidden)] // For array kernels, whose arguments are bytes, and whose first evaluation waits for the compile.
+    pub fn without_struct_layouts(mut self) -> Self {
+        self.checks_structs = false;
         self
     }
 

@@ -30,8 +30,12 @@ pub(super) fn declarations(
     // PTX does not tell a struct from an array, but the source must at least name both it and a struct.
     let mentions = |word: &str| job.unit.files.iter().any(|file| file.text.contains(word));
     let is_wanted = job.source.parameter_names
-        || signatures::takes_struct(&kernels, probes)
-        || (variables.iter().filter_map(|it| signatures::identifier(it)).any(|it| mentions(&it))
+        || (job.source.checks_structs && signatures::takes_struct(&kernels, probes))
+        || (job.source.checks_structs
+            && variables
+                .iter()
+                .filter_map(|it| signatures::identifier(it))
+                .any(|it| mentions(&it))
             && (mentions("struct") || mentions("class")));
     if !is_wanted {
         return Declarations::default();
