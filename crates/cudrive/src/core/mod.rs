@@ -29,7 +29,9 @@ pub(crate) use memory::{
 };
 pub use module::{Kernel, Module};
 pub use options::ContextOptions;
-pub(crate) use recording::{Recording, Scope, ignoring_recordings, recordings_here};
+pub(crate) use recording::{
+    Recording, Scope, ignoring_recordings, recordings_here, refuse_host_access,
+};
 pub use status::Receipt;
 pub(crate) use status::{LENGTH_BITS, Problem, copy_prefix_kernel};
 pub use stream::{Completion, Event, GraphCache, Stream};

@@ -59,5 +59,13 @@ fn a_failure_is_printed_in_place(context: &Context) -> Outcome {
     let stream = context.stream()?;
     let text = Array::full(&stream, 2, i32::MAX)?.sum().eval(&stream)?.to_string();
     assert!(text.starts_with("<") && text.contains("wrapping"), "{text}");
+
+    let mut a = Array::full(&stream, 2, 1)?;
+    context.record(|stream| {
+        assert_eq!(a.to_string(), "[1 1]");
+        a.update(stream, |a| a + 1)?;
+        assert!(a.to_string().contains("nothing has run yet"), "{a}");
+        Ok(())
+    })?;
     Ok(())
 }

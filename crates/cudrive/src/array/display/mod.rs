@@ -5,6 +5,7 @@ mod cells;
 use std::fmt::{self, Write};
 
 use super::{Array, ArrayView, ArrayViewMut, Element};
+use crate::core::refuse_host_access;
 use crate::{Result, View};
 
 /// A larger array is shortened to the ends of each axis.
@@ -75,6 +76,7 @@ impl Shown {
 impl<T: Element> ArrayView<'_, T> {
     /// The elements that are shown, in row-major order. Only copies are used, so nothing is compiled.
     fn download(&self, axes: &[Shown]) -> Result<Vec<T>> {
+        refuse_host_access(self.region.access(false))?;
         let stream = self.context().stream()?;
         if self.is_empty() {
             return self.to_vec(&stream);

@@ -133,9 +133,9 @@ pub(in crate::core) fn refuse_if_enclosing(stream: &Stream) -> Result<()> {
     Ok(())
 }
 
-/// Checks a guard that is about to be taken.
+/// Checks a guard that is about to be taken, or a read that has no stream of the user's.
 #[inline]
-pub(in crate::core) fn refuse_host_access(access: Option<Access>) -> Result<()> {
+pub(crate) fn refuse_host_access(access: Option<Access>) -> Result<()> {
     let conflicts = |stream: Stream| access.is_some_and(|it| recorder(&stream).conflicts_with(&it));
     if recordings_here().any(conflicts) {
         let message = "the host cannot use a buffer in the middle of recorded work that uses it";

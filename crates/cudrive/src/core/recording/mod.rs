@@ -14,10 +14,10 @@ mod step;
 use std::sync::Arc;
 
 pub(super) use active::{
-    History, is_recording_here, note_drop, refuse_conflict, refuse_host_access,
-    refuse_if_enclosing, refuse_write_beside_body,
+    History, is_recording_here, note_drop, refuse_conflict, refuse_if_enclosing,
+    refuse_write_beside_body,
 };
-pub(crate) use active::{ignoring_recordings, recordings_here};
+pub(crate) use active::{ignoring_recordings, recordings_here, refuse_host_access};
 pub(super) use arena::Part;
 pub(crate) use recorder::{Recorder, Scope};
 
