@@ -3,15 +3,17 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::iter::from_fn;
 use std::sync::Arc;
+use std::thread;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
 use super::bundles::{Collector, Need, embedded};
 use super::custom::Snippet;
 use super::dag::{Dag, Node};
-use super::planner::{Stage, Variant};
+use super::planner::{Launch, Stage, Stages, Variant};
 use super::recipe::Recipe;
 use super::{codegen, copy};
 use crate::{Context, ErrorKind, Kernel, Result, toolkit};
@@ -19,6 +21,8 @@ use crate::{Context, ErrorKind, Kernel, Result, toolkit};
 type Map<T> = RwLock<HashMap<Box<[u64]>, T, BuildHasherDefault<KeyHasher>>>;
 /// All that some kernels depend on. It is far quicker to make than their [`Recipe`].
 pub(super) type Key = SmallVec<[u64; 32]>;
+/// Kernels that are about to be needed, and are not loaded yet.
+pub(super) type Pending = (Key, Recipe);
 
 /// The first word of each key that is not a stage's. That of a stage starts with its schedule's number.
 pub(super) const FILE_KEY: u64 = u64::MAX;
@@ -117,6 +121,42 @@ impl KernelCache {
         self.get_or_load(key, |_| self.load(&recipe()))
     }
 
+    /// What is needed to compile the kernels under this key, unless they are loaded or cannot be compiled.
+    #[inline]
+    pub(super) fn pending(&self, key: Key, recipe: impl FnOnce() -> Recipe) -> Option<Pending> {
+        (self.compiles && !self.modules.read().contains_key(&key[..])).then(|| (key, recipe()))
+    }
+
+    /// The same, for each of these stages.
+    pub(super) fn pending_stages<'s>(
+        &'s self,
+        dag: &'s Dag<'_>,
+        stages: &'s Stages,
+    ) -> impl Iterator<Item = Pending> {
+        stages.list.iter().filter_map(move |(stage, Launch { variant, .. })| {
+            self.pending(stage_key(dag, stage, variant), || codegen::recipe(dag, stage, variant))
+        })
+    }
+
+    /// Compiles on several threads, so that work of several kernels waits only as long as for the slowest.
+    /// What fails here is left to [`get`](Self::get), which reports it.
+    pub(super) fn load_together(&self, pending: impl IntoIterator<Item = Pending>) {
+        let mut pending: Vec<_> = pending.into_iter().collect();
+        if pending.len() < 2 {
+            return;
+        }
+        pending.sort_by(|a, b| a.0.cmp(&b.0));
+        pending.dedup_by(|a, b| a.0 == b.0);
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(pending.len());
+        let queue = Mutex::new(pending);
+        let next = || queue.lock().pop();
+        let work = || from_fn(next).for_each(|(key, recipe)| _ = self.get(&key, || recipe));
+        thread::scope(|scope| {
+            (1..threads).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
+            work();
+        });
+    }
+
     /// Whether [`get`](Self::get) has somewhere to get them from.
     pub(super) fn has(&self, key: &[u64], recipe: impl FnOnce() -> Recipe) -> bool {
         if self.compiles || self.modules.read().contains_key(key) {
@@ -150,15 +190,12 @@ impl KernelCache {
             return recipe.kernels_in(&module);
         }
         // Without NVRTC this still tries nvcc, and looks for an NVRTC that was installed meanwhile.
-        let module =
-            context.compile(&recipe.source.clone().line_info(false)).map_err(
-                |error| match error.kind() {
-                    ErrorKind::NotInstalled | ErrorKind::Unsupported if !self.compiles => {
-                        embedded::missing(recipe, &error)
-                    }
-                    _ => recipe.blame(error),
-                },
-            )?;
+        let module = context.compile(&recipe.source).map_err(|error| match error.kind() {
+            ErrorKind::NotInstalled | ErrorKind::Unsupported if !self.compiles => {
+                embedded::missing(recipe, &error)
+            }
+            _ => recipe.blame(error),
+        })?;
         recipe.kernels_in(&module)
     }
 

@@ -46,6 +46,10 @@ pub(super) unsafe fn execute(
     for region in leaves.chain(targets.iter().map(|target| target.elements())) {
         region.require_reachable_from(stream.context())?;
     }
+    if stages.list.len() > 1 {
+        let cache = KernelCache::of(stream.context());
+        cache.load_together(cache.pending_stages(dag, stages));
+    }
     let mut run = Run { stream, dag, targets, temporaries: Vec::new(), substitutes: Vec::new() };
     for draw in &dag.draws {
         run.substitutes.push(draw.substitute(stream)?);
@@ -108,12 +112,16 @@ impl Run<'_> {
         let (scratch, capacity);
         let mut args = Arguments::new();
         if launch.variant.schedule.has_scratch() {
-            scratch = self.scratch(launch)?;
-            let (zeroed, partials) = scratch.view().split_at(launch.zeroed_words)?;
-            args.extend(
-                [zeroed, partials]
-                    .map(|it| RawArg::of_buffer(BufferArg::of::<u64>(it.region(), true))),
-            );
+            if launch.zeroed_words + launch.partial_words == 0 {
+                args.extend([NULL; 2].map(RawArg::of_bytes));
+            } else {
+                scratch = self.scratch(launch)?;
+                let (zeroed, partials) = scratch.view().split_at(launch.zeroed_words)?;
+                args.extend(
+                    [zeroed, partials]
+                        .map(|it| RawArg::of_buffer(BufferArg::of::<u64>(it.region(), true))),
+                );
+            }
             capacity = match self.targets[0] {
                 Target::Vector { storage, .. } if stage.folds.is_empty() => {
                     storage.bytes() / stage.output_slots()[0].dtype.size()

@@ -83,6 +83,10 @@ impl Fold {
         matches!(self, CheckedSum | CheckedProduct | CheckedCumsum | CheckedCumprod)
     }
 
+    pub fn is_deviation(&self) -> bool {
+        matches!(self, Self::Variance | Self::StandardDeviation)
+    }
+
     pub fn is_commutative(&self) -> bool {
         self.snippet().is_none()
     }

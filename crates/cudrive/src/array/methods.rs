@@ -239,7 +239,8 @@ pub trait ArrayOps<'a, T: Element>: IntoExpr<'a, T> {
         Histogram::of_range(self.into_expr(), bins, range)
     }
 
-    /// As [`histogram`](Self::histogram), for the bins between `edges`, which ascend.
+    /// As [`histogram`](Self::histogram), for the bins between `edges`, which ascend. If they do
+    /// not, reading the counts is an error.
     fn histogram_with_edges(self, edges: impl IntoExpr<'a, T>) -> Histogram<'a, T>
     where
         T: Ordered,

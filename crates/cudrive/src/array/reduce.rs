@@ -90,7 +90,7 @@ impl<'a, T: Element> Reduction<'a, T> {
     where
         T: Float,
     {
-        if !matches!(self.builder.fold, Fold::Variance | Fold::StandardDeviation) {
+        if !self.builder.fold.is_deviation() {
             let message = "only `var` and `std` take a `ddof`";
             self.builder.dag.fail(Error::new(ErrorKind::InvalidInput, message));
         }

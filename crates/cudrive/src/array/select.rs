@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use super::cache::{KernelCache, Pending};
 use super::execute::{Target, execute};
 use super::layout::mismatch;
 use super::op::Op;
-use super::planner::Goal;
+use super::planner::{Goal, Stages};
 use super::{Element, Expr, Plan, supply};
 use crate::memory::Change;
 use crate::{Context, DeviceVec, Result, Stream};
@@ -55,6 +56,11 @@ impl<T: Element> Selection<'_, T> {
     /// The kernels that [`eval`](Self::eval) would launch in this context.
     pub fn plan(&self, context: &Context) -> Result<Plan> {
         Plan::new(context, &self.0.dag, Goal::Selection)
+    }
+
+    pub(super) fn pending(&self, context: &Context) -> Result<Vec<Pending>> {
+        let stages = Stages::of_selection(&self.0.dag, context.properties().multiprocessors())?;
+        Ok(KernelCache::of(context).pending_stages(&self.0.dag, &stages).collect())
     }
 
     /// Runs it, waits for the stream, and downloads the elements that were kept, and no others.

@@ -64,9 +64,16 @@ fn schedules_past_32_bits(context: &Context) -> Outcome {
     assert_eq!(summary(Expr::new(a.t()), "tiles")?, (5, 7 * ROWS as u64 + last));
     assert_eq!(summary(Expr::new(a.max().axis(1)), "row reduction")?, (5, last));
     assert_eq!(a.argmax().axis(0).to_vec(&stream)?[6..8], [0, last]);
-    let short_rows = a.reshape((-1, 512))?;
     assert_eq!(
-        summary(Expr::new(short_rows.cummax().axis(1)), "row scan")?,
+        summary(Expr::new(a.reshape((-1, 8))?.max().axis(1)), "short row reduction")?,
+        (5, place / 8)
+    );
+    assert_eq!(summary(a.reshape((-1, 2))? * ones.slice(..2)?, "flat")?, (5, place));
+    let short_rows = a.reshape((-1, 512))?;
+    let backwards = short_rows.flip(1)?.cummax().axis(1);
+    assert_eq!(summary(Expr::new(backwards), "row scan")?, (5 * 8, place + 512 - 15));
+    assert_eq!(
+        summary(Expr::new(short_rows.cummax().axis(1)), "dense row scan")?,
         (5 * (512 - 7), place)
     );
     assert_eq!(summary(Expr::new(a.cummax().axis(0)), "column scan")?, (5, place));

@@ -66,13 +66,18 @@ fn maps(context: &Context) -> Outcome {
         ("rows", (&[9, 2047], Shifted), (&[2047], RowMajor)),
         ("rows", (&[3, 23, 252], RowMajor), (&[3, 1, 252], RowMajor)),
         ("general", (&[1400, 12], RowMajor), (&[12], RowMajor)),
-        ("general", (&[11, 13, 9, 5, 3], Shifted), (&[13, 1, 5, 1], RowMajor)),
+        ("flat", (&[11, 13, 9, 5, 3], Shifted), (&[13, 1, 5, 1], RowMajor)),
+        ("flat", (&[3301, 5], RowMajor), (&[5], RowMajor)),
+        ("flat", (&[8201, 2], Flipped), (&[8201, 1], RowMajor)),
+        ("flat", (&[167, 99], RowMajor), (&[167, 1], RowMajor)),
+        ("rows", (&[131, 129], Shifted), (&[131, 1], RowMajor)),
         ("tiles", (&[127, 191], RowMajor), (&[127, 191], ColumnMajor)),
         ("tiles", (&[129, 193], Flipped), (&[129, 193], ColumnMajor)),
-        ("tiles", (&[6001, 3], RowMajor), (&[6001, 3], ColumnMajor)),
+        ("flat", (&[2051, 8], RowMajor), (&[2051, 8], ColumnMajor)),
+        ("tiles", (&[2051, 9], RowMajor), (&[2051, 9], ColumnMajor)),
         ("tiles", (&[3, 6001], RowMajor), (&[3, 6001], ColumnMajor)),
         ("tiles", (&[3, 9, 7, 13, 9], RowMajor), (&[3, 9, 7, 13, 9], Permuted(&[0, 4, 3, 2, 1]))),
-        ("general", (&[2000, 3, 3], RowMajor), (&[2000, 3, 3], Permuted(&[0, 2, 1]))),
+        ("flat", (&[2000, 3, 3], RowMajor), (&[2000, 3, 3], Permuted(&[0, 2, 1]))),
     ];
     check_maps(&checking_stream(context)?, cases, small)
 }
@@ -82,7 +87,8 @@ fn maps_of_other_types(context: &Context) -> Outcome {
     let bias = ("general", (&[400, 48][..], RowMajor), (&[48][..], RowMajor));
     let transposed = ("tiles", (&[127, 191][..], RowMajor), (&[127, 191][..], ColumnMajor));
     let odd = ("dense", (&[SMALL + 13][..], RowMajor), (&[SMALL + 13][..], RowMajor));
-    check_maps(&stream, &[odd, bias, transposed], |random| random.u8(..))?;
+    let pixels = ("flat", (&[5501, 3][..], RowMajor), (&[3][..], RowMajor));
+    check_maps(&stream, &[odd, bias, transposed, pixels], |random| random.u8(..))?;
     check_maps(&stream, &[bias], |random| f16::from_f32(random.f32()))?;
     check_maps(&stream, &[bias, transposed], Rng::f64)?;
 
@@ -111,11 +117,15 @@ fn reductions(context: &Context) -> Outcome {
     let cases: &[(&str, Laid, &[usize])] = &[
         ("dense reduction", (&[3, 11_001], RowMajor), &[0, 1]),
         ("row reduction", (&[128, 128], ColumnMajor), &[1]),
-        ("row reduction", (&[2049, 8], RowMajor), &[1]),
+        ("short row reduction", (&[2049, 8], RowMajor), &[1]),
+        ("row reduction", (&[1367, 12], RowMajor), &[1]),
         ("row reduction", (&[33, 508], Flipped), &[1]),
         ("row reduction", (&[33, 516], RowMajor), &[1]),
         ("row reduction", (&[2, 33_004], RowMajor), &[1]),
-        ("row reduction", (&[3301, 5], RowMajor), &[1]),
+        ("short row reduction", (&[3301, 5], RowMajor), &[1]),
+        ("short row reduction", (&[4101, 4], Flipped), &[1]),
+        ("row reduction", (&[1261, 13], RowMajor), &[1]),
+        ("row reduction", (&[87, 191], RowMajor), &[1]),
         ("row reduction", (&[65, 257], Shifted), &[1]),
         ("row reduction", (&[2, 17_001], Shifted), &[1]),
         ("row reduction", (&[7, 5, 9, 53], RowMajor), &[1, 3]),
@@ -169,7 +179,12 @@ fn scans(context: &Context) -> Outcome {
         ("dense scan", (&[1, SMALL + 1], RowMajor), 1),
         ("row scan", (&[64, 256], ColumnMajor), 1),
         ("chained scan", (&[63, 257], ColumnMajor), 1),
-        ("row scan", (&[3301, 5], RowMajor), 1),
+        ("dense scan", (&[1, 33 * 8192 + 3], RowMajor), 1),
+        ("dense row scan", (&[3301, 5], RowMajor), 1),
+        ("dense row scan", (&[8201, 2], RowMajor), 1),
+        ("dense row scan", (&[71, 233], RowMajor), 1),
+        ("dense row scan", (&[17, 1024], RowMajor), 1),
+        ("row scan", (&[3301, 5], Flipped), 1),
         ("row scan", (&[17, 1024], Flipped), 1),
         ("row scan", (&[33, 511], Shifted), 1),
         ("chained scan", (&[2, 8196], RowMajor), 1),
@@ -192,6 +207,12 @@ fn scans(context: &Context) -> Outcome {
             if is_exclusive { (scan.exclusive(), theirs - pair.theirs()) } else { (scan, theirs) };
         assert!(ours.to_vec(&stream)? == values(theirs.view()), "{case:?} {is_exclusive}");
     }
+
+    // Each line's total overflows, but no result of an exclusive scan does. A pack holds several lines.
+    let bytes = Array::full(&stream, [5501, 3], 100_u8)?;
+    let before = bytes.cumsum().axis(1).exclusive();
+    expect((&before).plan(stream.context())?, &["dense row scan"], "bytes");
+    assert!(before.to_vec(&stream)? == [0, 100, 200].repeat(5501));
     Ok(())
 }
 
@@ -206,6 +227,7 @@ fn resident_rows(context: &Context) -> Outcome {
         (RESIDENT, (&[33, 516], RowMajor), 1),
         (RESIDENT, (&[171, 97], Shifted), 1),
         (RESIDENT, (&[11, 1537], Shifted), 1),
+        (RESIDENT, (&[43, 385], RowMajor), 1),
         (RESIDENT, (&[13, 1301], RowMajor), 0),
         (RESIDENT, (&[2, 32_768], RowMajor), 1),
         (&["row reduction", "row reduction", "rows"], (&[2, 32_772], RowMajor), 1),

@@ -21,14 +21,14 @@ macro_rules! files {
     };
 }
 
-const HEADERS: [(&str, &str); 17] = files!("":
-    "types" "complex" "complex_math" "ops" "random" "index" "operands" "gather" "dense" "geometry" "fold"
+const HEADERS: [(&str, &str); 18] = files!("":
+    "types" "complex" "complex_math" "ops" "random" "status" "index" "operands" "gather" "dense" "geometry" "fold"
     "checked" "warp" "totals" "lookback" "running" "compact"
 );
 
-const SCHEDULES: [(&str, &str); 14] = files!("schedules/":
-    "dense_map" "rows" "tiles" "general" "dense_reduce" "reduce_lines" "resident_row" "outer" "dense_scan"
-    "row_scan" "chained_scan" "column_scan" "dense_select" "general_select"
+const SCHEDULES: [(&str, &str); 17] = files!("schedules/":
+    "dense_map" "rows" "tiles" "flat" "general" "dense_reduce" "reduce_lines" "short_rows" "resident_row"
+    "outer" "dense_scan" "dense_row_scan" "row_scan" "chained_scan" "column_scan" "dense_select" "general_select"
 );
 
 /// The users' functions of a stage, and then its operators.
@@ -92,6 +92,7 @@ pub(super) fn generate(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Sourc
         threads = variant.threads,
         width = variant.width,
         packs = variant.packs,
+        sure_packs = variant.sure_packs,
         tile_width = variant.tile_width,
         slots = stage.slots.len(),
         groups = variant.groups,
@@ -100,6 +101,9 @@ pub(super) fn generate(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Sourc
         gathered_slots = stage.mask(|slot| slot.gathered.is_some()),
         simple_groups = variant.simple_groups,
         is_column = schedule == Schedule::ColumnReduction,
+        is_adjacent = variant.is_adjacent,
+        is_exclusive = variant.is_exclusive,
+        is_peeled = variant.is_peeled,
         has_vectors = stage.vectors() > 0,
         is_short = stage.nodes.len() <= 13 && stage.snippets.is_empty(),
         empty = Problem::Empty.word(),
@@ -119,7 +123,7 @@ pub(super) fn generate(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> Sourc
             .enumerate()
             .map(|(number, it)| it.declaration(number))
             .collect::<String>(),
-        definitions = fold_types(dag, stage) + &steps::define(stage, variant),
+        definitions = fold_types(dag, stage) + &steps::define(dag, stage, variant),
         schedule = schedule.kernel(),
     );
     // Users' code comes last, so that whatever it leaves open cannot spoil ours.
@@ -137,7 +141,8 @@ pub(super) fn with_headers<'a>(
     headers: impl Iterator<Item = (impl std::fmt::Display, &'a str)>,
 ) -> Source {
     // With no fused multiply-adds, both devices round as the host does.
-    headers.fold(source.option("--fmad=false"), |source, (name, text)| {
+    let source = source.option("--fmad=false").line_info(false).without_struct_layouts();
+    headers.fold(source, |source, (name, text)| {
         source.header(format!("cudrive/array/{name}"), local(text))
     })
 }

@@ -10,8 +10,9 @@
 
 use std::fmt::Write;
 
-use crate::array::dag::Node;
+use crate::array::dag::{Dag, Node};
 use crate::array::element::Dtype;
+use crate::array::fold::Fold;
 use crate::array::op::Op;
 use crate::array::planner::{Kind, MEDIUM_STEP, Schedule, Stage, Variant, step_cost};
 
@@ -23,7 +24,7 @@ const MAX_WITHOUT_CALLS: usize = 2000;
 
 /// Defines `Values`, and the functions that a schedule calls with one: `write_outputs`, and if there
 /// are folds, `evaluate_elements` and perhaps `evaluate_inner_elements`.
-pub fn define(stage: &Stage, variant: &Variant) -> String {
+pub fn define(dag: &Dag<'_>, stage: &Stage, variant: &Variant) -> String {
     let cost = stage.cost();
     let mut is_one_for_the_row = Vec::new();
     for node in &stage.nodes {
@@ -34,7 +35,10 @@ pub fn define(stage: &Stage, variant: &Variant) -> String {
                 && node.elementwise_inputs().iter().all(|&it| is_one_for_the_row[usize::from(it)]),
         );
     }
+    let folds: Vec<_> = stage.foldings(dag).map(|it| &it.fold).collect();
     let mut writer = Writer {
+        nodes: &with_shared_means(stage, &folds),
+        folds: &folds,
         is_one_for_the_row,
         stage,
         variant,
@@ -51,7 +55,7 @@ pub fn define(stage: &Stage, variant: &Variant) -> String {
         let names = match node.op {
             Op::Keep => {
                 let mask = node.inputs()[1];
-                fields += " Size kept = 0;";
+                fields += " unsigned kept = 0;";
                 // A segment packs a mask that it computes.
                 let is_packed = writer.role(writer.node(mask)) == Role::Step;
                 let rest = format!("EACH(i, N) {}", pack_mask(mask));
@@ -90,10 +94,27 @@ pub fn define(stage: &Stage, variant: &Variant) -> String {
     writer.text
 }
 
+/// The stage's nodes. In a resident row, a variance gets an earlier mean of its elements as a second input.
+fn with_shared_means(stage: &Stage, folds: &[&Fold]) -> Vec<Node> {
+    let fold = |node: &Node| (node.op == Op::Fold).then(|| folds[usize::from(node.index)]);
+    let mut nodes = stage.nodes.to_vec();
+    for (position, node) in nodes.iter_mut().enumerate() {
+        let is_its_mean =
+            |it: &Node| matches!(fold(it), Some(Fold::Mean)) && it.inputs() == node.inputs();
+        if stage.kind == Kind::Resident
+            && fold(node).is_some_and(Fold::is_deviation)
+            && let Some(mean) = stage.nodes[..position].iter().position(is_its_mean)
+        {
+            *node = Node::new(node.op, node.dtype, node.index, &[node.inputs()[0], mean as u16]);
+        }
+    }
+    nodes
+}
+
 /// Sets one place's bit of a selection's mask. Doing that as soon as the place is computed matters: 32 flags
 /// that are alive at once do not fit the predicate registers, and spill.
 fn pack_mask(mask: u16) -> String {
-    format!("values.kept |= Size(widen(t{mask}[i])) << i;")
+    format!("values.kept |= unsigned(widen(t{mask}[i])) << i;")
 }
 
 /// How a node is computed, in the order in which a function does each kind between two segments.
@@ -112,6 +133,8 @@ enum Role {
 
 struct Writer<'s> {
     stage: &'s Stage,
+    nodes: &'s [Node],
+    folds: &'s [&'s Fold],
     variant: &'s Variant,
     is_inlined: bool,
     calls_steps: bool,
@@ -127,7 +150,7 @@ struct Writer<'s> {
 
 impl<'s> Writer<'s> {
     fn node(&self, position: u16) -> &'s Node {
-        &self.stage.nodes[usize::from(position)]
+        &self.nodes[usize::from(position)]
     }
 
     fn is_marked(&self, slot: u16) -> bool {
@@ -138,7 +161,7 @@ impl<'s> Writer<'s> {
         let [dividend, divisor] =
             [0, 1].map(|input| self.is_one_for_the_row[usize::from(division.inputs()[input])]);
         self.stage.kind == Kind::Resident
-            && matches!(division.dtype, Dtype::F16 | Dtype::Bf16 | Dtype::F32)
+            && matches!(division.dtype, Dtype::F16 | Dtype::Bf16 | Dtype::F32 | Dtype::F64)
             && divisor
             && !dividend
     }
@@ -160,7 +183,7 @@ impl<'s> Writer<'s> {
     /// Defines a function that computes each of these nodes, as an array `t` and its position, and
     /// ends with their statements.
     fn function(&mut self, name: &str, results: &[(u16, String)]) {
-        let nodes = &self.stage.nodes;
+        let nodes = self.nodes;
         // For each node that is needed: how many segments follow its own, and whether it must be an array.
         let (mut later, mut is_array) = (vec![None; nodes.len()], vec![false; nodes.len()]);
         for &(result, _) in results {
@@ -217,10 +240,18 @@ impl<'s> Writer<'s> {
         let node = self.node(position);
         let (t, index, inputs) = (format!("t{position}"), node.index, node.inputs());
         let statement = match (node.op, self.role(node)) {
-            (Op::Fold, Role::Reduction) => format!(
-                "fragment.template reduce<{index}, Fold{index}>({t}, t{}, in.identity{index}, in.setting{index}, in);",
-                inputs[0]
-            ),
+            (Op::Fold, Role::Reduction) => {
+                let (function, rest) = match (self.folds[usize::from(index)].is_deviation(), inputs)
+                {
+                    (true, [_, mean]) => ("deviate", format!("t{mean}[0], in.setting{index}")),
+                    (true, _) => ("deviate", format!("in.setting{index}, in")),
+                    (false, _) => ("reduce", format!("in.identity{index}, in")),
+                };
+                let elements = inputs[0];
+                format!(
+                    "fragment.template {function}<{index}, Fold{index}>({t}, t{elements}, {rest});"
+                )
+            }
             (_, Role::RowDivision) => {
                 format!("fragment.divide({t}, t{}, t{}[0]);", inputs[0], inputs[1])
             }

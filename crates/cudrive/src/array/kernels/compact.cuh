@@ -4,10 +4,8 @@
 
 namespace cudrive {
 
-struct Count {
-    static constexpr bool IS_EXACT = true;
-    template <class T> static INLINE T combine(T a, T b) { return a + b; }
-};
+// A row of four neighbouring places for each lane.
+constexpr unsigned WARP_ROW = 4 * 32;
 
 // The output's status word is the vector's header, in which its length comes next.
 #define VECTOR_OF(n, T)                                                   \
@@ -18,23 +16,20 @@ OUTPUTS(VECTOR_OF)
 
 // Each warp packs its elements in shared memory first.
 template <class Fragment>
-INLINE void select_tile(const Fragment& fragment, const Operands& in, Size capacity, Size* tile_states, unsigned tile, Size count) {
+INLINE void select_tile(const Fragment& fragment, const Operands& in, Size capacity, Size* posts, unsigned tile, Size count) {
     constexpr int N = Fragment::N;
     __shared__ Stored packed[WARPS][N * 32];
     const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     Values<N> values;
     evaluate_elements(fragment, in, values);
-    Size flags = values.kept;
-    if (!fragment.is_live(N - 1)) {
-        EACH(i, N) if (!fragment.is_live(i)) flags &= ~(1ull << i);
-    }
+    const unsigned flags = values.kept & ((1ull << fragment.live_count()) - 1);
 
     // A row's count fits a byte, so one scan serves four rows.
     unsigned total = 0;
     EACH(group, (N + 15) / 16) {
         unsigned counts = 0;
-        EACH(row, 4) counts |= __popc(unsigned(flags >> (16 * group + 4 * row)) & 15) << 8 * row;
-        const unsigned through = scan_warp<Count>(counts), totals = from_lane(through, 31);
+        EACH(row, 4) counts |= __popc(flags >> (16 * group + 4 * row) & 15) << 8 * row;
+        const unsigned through = scan_warp<Plus>(counts), totals = from_lane(through, 31);
         EACH(row, 4) if (16 * group + 4 * row < N) {
             // A pointer that moves on, since the compiler would work an index's address out afresh in each branch.
             Stored* to = packed[warp] + (total + ((through - counts) >> 8 * row & 255));
@@ -44,9 +39,10 @@ INLINE void select_tile(const Fragment& fragment, const Operands& in, Size capac
     }
 
     const bool is_last = Size(tile + 1) * N * THREADS >= count;
-    const Size before = LookBack<Count, Size>{tile_states, 900}.before_warp(total, 0, tile, is_last);
+    const Size before = LookBack<Plus, Size>{posts, gridDim.x}.before_warp(total, 0, tile);
     const unsigned fitting = min(Size(total), capacity - min(before, capacity));
-    for (unsigned i = lane; i < fitting; i += 32) elements_of(in)[before + i] = packed[warp][i];
+#pragma unroll 2
+    for (unsigned i = lane; i < fitting; i += 32) (elements_of(in) + before)[i] = packed[warp][i];
     if (is_last && threadIdx.x == THREADS - 1) {
         header_of(in)[1] = before + total;
         if (before + total > capacity) atomicMax(header_of(in), before + total);

@@ -74,10 +74,12 @@ INLINE Number repeated_product(Number a, int exponent, Multiply multiply) {
 // The exponent is not 0.
 COMPLEX whole_power(Complex<T> a, int exponent) {
     const Complex<T> one = {1, 0};
-    const Complex<T> power = repeated_product(a, ::abs(exponent), [](auto x, auto y) { return x * y; });
+    // NVRTC takes a lambda with `auto` parameters for host code.
+    using Unbounded = decltype(unbounded(a));
+    const Complex<T> power = repeated_product(a, ::abs(exponent), [](Complex<T> x, Complex<T> y) { return x * y; });
     const bool is_in_range = is_finite(power) && (exponent > 0 || larger_part(power) >= Range<T>::LEAST_NORMAL);
     if (is_in_range || !is_finite(a)) return exponent > 0 ? power : one / power;
-    const auto again = repeated_product(unbounded(a), ::abs(exponent), [](auto x, auto y) { return unbounded_product(x, y); });
+    const auto again = repeated_product(unbounded(a), ::abs(exponent), [](Unbounded x, Unbounded y) { return unbounded_product(x, y); });
     return exponent > 0 ? bounded(again) : bounded_quotient(unbounded(one), again);
 }
 

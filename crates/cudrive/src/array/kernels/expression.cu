@@ -15,11 +15,12 @@ namespace cudrive {{
 // `Variant` in planner/launch.rs describes these.
 using Index = {index};
 using Offset = {offset};
-[[maybe_unused]] constexpr int THREADS = {threads}, WIDTH = {width}, PACKS = {packs}, TILE_WIDTH = {tile_width};
+[[maybe_unused]] constexpr int THREADS = {threads}, WIDTH = {width}, PACKS = {packs}, SURE_PACKS = {sure_packs}, TILE_WIDTH = {tile_width};
 [[maybe_unused]] constexpr int SLOTS = {slots}, GROUPS = {groups}, AXES = {axes};
 [[maybe_unused]] constexpr Size MARKED_SLOTS = {marked_slots}ull, GATHERED_SLOTS = {gathered_slots}ull;
 [[maybe_unused]] constexpr unsigned SIMPLE_GROUPS = {simple_groups};
 [[maybe_unused]] constexpr bool IS_COLUMN = {is_column}, HAS_VECTORS = {has_vectors};
+[[maybe_unused]] constexpr bool IS_ADJACENT = {is_adjacent}, IS_EXCLUSIVE = {is_exclusive}, IS_PEELED = {is_peeled};
 // The expression needs few registers, so that more blocks can fit.
 [[maybe_unused]] constexpr bool IS_SHORT = {is_short};
 // Status words, as `Problem` in problem.rs describes them.

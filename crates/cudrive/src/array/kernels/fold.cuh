@@ -13,6 +13,8 @@ struct FoldDefaults {
     static constexpr bool IS_COMMUTATIVE = true;
     // It has a `batch` of its own, which `fold_batch` describes.
     static constexpr bool HAS_BATCH = false;
+    // Combining two totals takes dozens of instructions.
+    static constexpr bool HAS_LONG_COMBINE = false;
     // With no elements, there is no result.
     static constexpr bool NEEDS_AN_ELEMENT = false;
     // The status to raise if a result is out of range.
@@ -131,60 +133,63 @@ struct Arg : FoldDefaults {
 template <class S> using ArgMin = Arg<S, true>;
 template <class S> using ArgMax = Arg<S, false>;
 
-// Pairwise and in order, which loses less than a running total. N is a power of two.
+// Pairwise and in order, which loses less than a running total.
 template <class F, class T, int N>
 INLINE T combine_pairwise(const T (&values)[N]) {
-    T tree[2 * N - 1];
-    EACH(i, N) tree[i] = values[i];
-    EACH(i, N - 1) tree[N + i] = F::combine(tree[2 * i], tree[2 * i + 1]);
-    return tree[2 * N - 2];
+    // The first few pairs go ahead, which leaves a power of two.
+    constexpr int LEAVES = N >= 32 ? 32 : N >= 16 ? 16 : N >= 8 ? 8 : N >= 4 ? 4 : N >= 2 ? 2 : 1, EXTRA = N - LEAVES;
+    static_assert(EXTRA < LEAVES);
+    T tree[2 * LEAVES - 1];
+    EACH(i, LEAVES) tree[i] = i < EXTRA ? F::combine(values[2 * i], values[2 * i + 1]) : values[i + EXTRA];
+    EACH(i, LEAVES - 1) tree[LEAVES + i] = F::combine(tree[2 * i], tree[2 * i + 1]);
+    return tree[2 * LEAVES - 2];
+}
+
+// One over a count, to about the last digit, in a fraction of a division's instructions.
+INLINE float reciprocal_of_count(float count) { return __fdividef(1, count); }
+
+INLINE double reciprocal_of_count(double count) {
+    double estimate;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(count));
+    EACH(step, 2) estimate = ::fma(::fma(-count, estimate, 1.0), estimate, estimate);
+    return estimate;
 }
 
 template <class T> struct Moments { T count, mean, squares; };
 
 // Moments whose mean is measured from one of the elements. A float could not hold a large mean closely enough.
-struct PivotedMoments { float pivot; Moments<float> around; };
-
-template <class T> struct MomentsState { using Type = Moments<T>; };
-template <> struct MomentsState<float> { using Type = PivotedMoments; };
+template <class T> struct PivotedMoments { T pivot; Moments<T> around; };
 
 // Two passes over each batch, and then the merging of Chan, Golub and LeVeque: no large terms cancel.
 template <class S, bool TakesRoot>
 struct Deviation : FoldDefaults {
-    using State = typename MomentsState<Wide<S>>::Type;
+    using State = PivotedMoments<Wide<S>>;
     using Total = Moments<double>;
     using Result = S;
-    static constexpr bool HAS_BATCH = true, HAS_PIVOT = same<State, PivotedMoments>;
+    static constexpr bool HAS_BATCH = true, HAS_LONG_COMBINE = true;
     static INLINE State start(S) { return {}; }
-    static INLINE Total to_total(Total total) { return total; }
-    static INLINE Total to_total(PivotedMoments it) { return {it.around.count, double(it.pivot) + it.around.mean, it.around.squares}; }
+    static INLINE Total to_total(State it) { return {it.around.count, double(it.pivot) + it.around.mean, it.around.squares}; }
 
     template <int N, class Places>
     static INLINE State batch(const Wide<S> (&values)[N], const Places& places) {
-        Wide<S> count = 0, offsets[N], squares[N];
+        Wide<S> offsets[N], squares[N];
+        int count = 0;
         EACH(i, N) count += places.is_live(i);
-        EACH(i, N) offsets[i] = !HAS_PIVOT ? values[i] : places.is_live(i) ? values[i] - values[0] : 0;
-        const Wide<S> mean = combine_pairwise<Sum<S>>(offsets) / ::max(count, Wide<S>(1));
+        EACH(i, N) offsets[i] = places.is_live(i) ? values[i] - values[0] : 0;
+        const Wide<S> mean = combine_pairwise<Sum<S>>(offsets) * reciprocal_of_count(Wide<S>(::max(count, 1)));
         EACH(i, N) squares[i] = places.is_live(i) ? (offsets[i] - mean) * (offsets[i] - mean) : 0;
-        const Moments<Wide<S>> moments = {count, mean, combine_pairwise<Sum<S>>(squares)};
-        if constexpr (HAS_PIVOT) return {values[0], moments};
-        else return moments;
+        return {values[0], {Wide<S>(count), mean, combine_pairwise<Sum<S>>(squares)}};
     }
 
-    template <class T>
-    static INLINE Moments<T> combine(Moments<T> a, Moments<T> b) {
-        const T count = a.count + b.count, gap = b.mean - a.mean, shift = gap * (b.count / ::max(count, T(1)));
+    static INLINE Total combine(Total a, Total b) {
+        const double count = a.count + b.count, gap = b.mean - a.mean;
+        const double shift = a.count == 0 ? gap : gap * (b.count * reciprocal_of_count(count));
         return {count, a.mean + shift, a.squares + b.squares + shift * (gap * a.count)};
     }
 
-    static INLINE PivotedMoments combine(PivotedMoments a, PivotedMoments b) {
-        const float pivot = a.around.count > 0 ? a.pivot : b.pivot;
-        b.around.mean += b.pivot - pivot;
-        return {pivot, combine(a.around, b.around)};
-    }
-
-    static INLINE S finish(Total total, Size degrees_of_freedom) {
-        const double variance = total.squares / double(degrees_of_freedom);
+    template <class T>
+    static INLINE S finish(Moments<T> total, Size degrees_of_freedom) {
+        const T variance = total.squares / T(degrees_of_freedom);
         return narrow<S>(TakesRoot ? ::sqrt(Wide<S>(variance)) : variance);
     }
 };
@@ -199,7 +204,7 @@ struct LogSumExp : FoldDefaults {
     using State = Scaled<Wide<S>>;
     using Total = Scaled<double>;
     using Result = S;
-    static constexpr bool HAS_BATCH = true;
+    static constexpr bool HAS_BATCH = true, HAS_LONG_COMBINE = true;
     static INLINE State start(S identity) { return {widen(identity), 0}; }
     static INLINE Total to_total(State state) { return {state.greatest, state.sum}; }
 

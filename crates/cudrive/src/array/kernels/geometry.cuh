@@ -56,13 +56,20 @@ struct Geometry {
         return {goes_down_first ? second : first, goes_down_first ? first : second, rest};
     }
 
-    // Moves each of N places by its index in a group. Packs of W lie along that group.
-    template <int GROUP, int W = 1, int N>
+    template <int GROUP> static constexpr bool IS_SIMPLE = SIMPLE_GROUPS >> GROUP & 1;
+
+    // Along a group's outermost axis. If packs lie along the group, that may be known without a look.
+    template <int GROUP, bool IS_PACKED>
+    INLINE Offset stride(int slot) const {
+        return IS_SIMPLE<GROUP> && IS_PACKED && IS_ADJACENT ? Offset(~MARKED_SLOTS >> slot & 1) : groups[GROUP].strides[slot];
+    }
+
+    // Moves each of N places by its index in a group.
+    template <int GROUP, bool IS_PACKED = false, int N>
     INLINE void advance(Offsets (&offsets)[N], const Index (&indices)[N]) const {
-        constexpr bool IS_SIMPLE = SIMPLE_GROUPS >> GROUP & 1;
         Index rest[N];
         EACH(i, N) rest[i] = indices[i];
-        if constexpr (!IS_SIMPLE) {
+        if constexpr (!IS_SIMPLE<GROUP>) {
 #pragma unroll 1
             for (unsigned axis = groups[GROUP].begin; axis < unsigned(groups[GROUP].end); axis++) {
                 EACH(i, N) {
@@ -71,17 +78,14 @@ struct Geometry {
                 }
             }
         }
-        EACH(slot, SLOTS) {
-            const Offset stride = IS_SIMPLE && W > 1 ? Offset(~MARKED_SLOTS >> slot & 1) : groups[GROUP].strides[slot];
-            EACH(i, N) offsets[i].of[slot] += Offset(rest[i]) * stride;
-        }
+        EACH(i, N) EACH(slot, SLOTS) offsets[i].of[slot] += Offset(rest[i]) * stride<GROUP, IS_PACKED>(slot);
     }
 
-    template <int GROUP, int W = 1>
+    template <int GROUP, bool IS_PACKED = false>
     INLINE Offsets moved(Offsets from, Index index) const {
         Offsets offsets[] = {from};
         const Index indices[] = {index};
-        advance<GROUP, W>(offsets, indices);
+        advance<GROUP, IS_PACKED>(offsets, indices);
         return offsets[0];
     }
 };
@@ -96,15 +100,20 @@ struct Fragment {
     bool lives[P];
 
     // Puts pack `p` at `index(p)` in a group. Those from `end` on are not live.
-    template <int GROUP, int PACKED = W, class Place>
+    template <int GROUP, bool IS_PACKED = (W > 1), class Place>
     INLINE void locate(const Geometry& geometry, Offsets base, Index end, Place index) {
         EACH(p, P) offsets[p] = base, indices[p] = index(p), lives[p] = indices[p] < end;
-        geometry.advance<GROUP, PACKED>(offsets, indices);
+        geometry.advance<GROUP, IS_PACKED>(offsets, indices);
     }
 
     template <int SLOT> static constexpr bool IS_BROADCAST = W == 1 || (MARKED_SLOTS >> SLOT & 1);
     INLINE Index place(int i) const { return indices[i / W] + i % W; }
     INLINE bool is_live(int i) const { return lives[i / W]; }
+    INLINE unsigned live_count() const {
+        unsigned count = 0;
+        EACH(p, P) count += lives[p] ? W : 0;
+        return count;
+    }
     template <int SLOT> INLINE Offset offset(int i) const { return offsets[i / W].of[SLOT] + (IS_BROADCAST<SLOT> ? 0 : i % W); }
 
     // Places that are not live get zeros.
@@ -119,6 +128,46 @@ struct Fragment {
     template <int SLOT, class T>
     INLINE void store(T* array, const T (&values)[N]) const {
         EACH(p, P) if (lives[p]) store_pack<W>(array + offsets[p].of[SLOT], values + p * W);
+    }
+};
+
+// A fragment whose packs are evenly spaced in the first group. If IS_ALONG, each pack lies along that group too.
+//
+// Where the compiler knows the step and the strides, each address is a constant away from the first. So rows that
+// are not aligned, whose packs are single elements, cost only a comparison and a load for each.
+// The first SURE packs are known to be live, which saves even the comparison.
+template <int P, int W, bool IS_ALONG = true, int SURE = 0>
+struct Strip : Fragment<P, W> {
+    INLINE Strip(const Geometry& geometry, Offsets base, Index first, Offset step, Index end)
+        : Strip(geometry, base, first, first + SURE * step, step, end) {}
+
+    // The packs that are not sure to be live start at `rest`.
+    INLINE Strip(const Geometry& geometry, Offsets base, Index first, Index rest, Offset step, Index end) {
+        const Offset left = end - rest;
+        EACH(p, P) {
+            this->offsets[p] = base;
+            this->indices[p] = p < SURE ? first + p * step : rest + (p - SURE) * step;
+            this->lives[p] = p < SURE || (p - SURE) * step < left;
+        }
+        if constexpr (Geometry::IS_SIMPLE<0>) {
+            const Offsets starts[] = {geometry.moved<0, IS_ALONG>(base, first), geometry.moved<0, IS_ALONG>(base, rest)};
+            EACH(p, P) EACH(slot, SLOTS) {
+                this->offsets[p].of[slot] = starts[p >= SURE].of[slot] + (p < SURE ? p : p - SURE) * step * geometry.stride<0, IS_ALONG>(slot);
+            }
+        } else {
+            geometry.advance<0>(this->offsets, this->indices);
+        }
+    }
+
+    // An array that does not vary along the strip is loaded once, so what depends on it alone is computed once too.
+    template <int SLOT, class T>
+    INLINE void load(T (&values)[P * W], const T* array) const {
+        if constexpr (Geometry::IS_SIMPLE<0> && IS_ALONG && IS_ADJACENT && (MARKED_SLOTS >> SLOT & 1)) {
+            const T value = this->lives[0] ? array[this->offsets[0].of[SLOT]] : T{};
+            EACH(i, P * W) values[i] = value;
+        } else {
+            Fragment<P, W>::template load<SLOT>(values, array);
+        }
     }
 };
 

@@ -2,7 +2,7 @@
 //
 // The source has defined INDEX_OUT_OF_RANGE, as `Problem::IndexOutOfRange.word()`.
 #pragma once
-#include "types.cuh"
+#include "status.cuh"
 
 namespace cudrive {
 
@@ -13,15 +13,12 @@ INLINE Size position_of(I index, Size length) {
     else return Size(index);
 }
 
-// Of several bad indices the greatest word wins, so that the same one is named in every run. Any other
-// status that is there already came from an operand, and so is the cause.
 NOINLINE inline void raise_bad_index(Size* status, bool is_negative, Size excess, Size length) {
     length = min(length, (1ull << 48) - 1);
     const int length_bits = 64 - __clzll(length), excess_bits = 49 - length_bits;
     const Size word = INDEX_OUT_OF_RANGE | Size(length_bits) << 50 | (length << 1 | is_negative) << excess_bits |
                       min(excess, (1ull << excess_bits) - 1);
-    const Size old = atomicCAS(status, 0, word);
-    if (old >> 56 == word >> 56 && old < word) atomicMax(status, word);
+    raise_status(status, word);
 }
 
 // Reports an index whose position is `length` or more.

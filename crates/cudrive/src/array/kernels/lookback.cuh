@@ -1,13 +1,19 @@
 // Gives each block the total of all the blocks before it, within one pass over the data.
 //
-// This is Merrill and Garland's decoupled look-back. A block publishes its own total, reads its
-// predecessors' back to one that has published its prefix, and then publishes its own prefix. It waits
-// only for blocks that started before it.
+// The tiles are the leaves of a tree whose nodes have 32 children. Each block posts its tile's total, and the last
+// tile under a node posts that node's. What comes before a tile is then its earlier siblings and those of its
+// ancestors, which one warp for each level reads at once. A block waits only for blocks that started before it.
+//
+// Merrill and Garland's look-back instead adds totals back to whichever prefix it finds first. That makes sums of
+// floats differ from run to run, unless they are added one by one. Here the tile's number alone decides the order.
 #pragma once
 #include "operands.cuh"
 #include "warp.cuh"
 
 namespace cudrive {
+
+constexpr unsigned WARPS = THREADS / 32;
+static_assert(5 * (WARPS - 1) >= 32 && 2 * WARPS <= 32, "each level has a warp, and a warp has a lane for each level and warp");
 
 INLINE void pause([[maybe_unused]] unsigned nanoseconds) {
 #if __CUDA_ARCH__ >= 700
@@ -15,85 +21,62 @@ INLINE void pause([[maybe_unused]] unsigned nanoseconds) {
 #endif
 }
 
-// Each 32 bits of a tile's state travel in one word with its tag, so it needs no fence. It starts as zeros.
+// Nanoseconds to wait before each look. Looking too early only gets in the way of the writers.
+constexpr unsigned FIRST_PAUSE = 1300, LATER_PAUSE = 150;
+
+// The posts start as zeros, and lie level by level. `post_count` in planner/scans.rs counts them.
 template <class F, class T>
 struct LookBack {
-    enum Tag : unsigned { NOTHING, TOTAL, PREFIX };
     static constexpr int WORDS = Words<T>::COUNT;
-    volatile Size* tile_states;
-    // Nanoseconds to wait before the first look. Looking too early only gets in the way of the writers.
-    unsigned first_delay;
+    volatile Size* posts;
+    unsigned tiles;
 
-    INLINE void publish(unsigned tile, Tag tag, T value) const {
-        Words<T> words = Words<T>::of(value);
-        EACH(i, WORDS) tile_states[Size(tile) * WORDS + i] = Size(tag) << 32 | words.at[i];
+    // Each 32 bits travel in one word with a flag, so it needs no fence.
+    INLINE void post(Size node, T total) const {
+        const Words<T> words = Words<T>::of(total);
+        EACH(i, WORDS) posts[node * WORDS + i] = 1ull << 32 | words.at[i];
     }
 
-    // Lane n gets the state of tile `end - 1 - n`. The result marks the lanes that got a prefix.
-    INLINE unsigned read(int end, T& value) const {
-        const int tile = max(end - 1 - int(threadIdx.x % 32), 0);
-        for (;;) {
-            Size got[WORDS];
+    // The whole warp calls it. Lanes that want no node keep their `total`.
+    INLINE void await(T& total, Size node, bool is_wanted) const {
+#pragma unroll 1
+        for (unsigned nanoseconds = FIRST_PAUSE; __any_sync(ALL_LANES, is_wanted); nanoseconds = LATER_PAUSE) {
+            pause(nanoseconds);
+            if (!is_wanted) continue;
             Words<T> words;
-            EACH(i, WORDS) got[i] = tile_states[Size(tile) * WORDS + i];
-            unsigned tag = got[0] >> 32;
+            unsigned is_posted = 1;
             EACH(i, WORDS) {
-                words.at[i] = got[i];
-                if (got[i] >> 32 != got[0] >> 32) tag = NOTHING;
+                const Size word = posts[node * WORDS + i];
+                words.at[i] = word, is_posted &= word >> 32;
             }
-            value = words.value();
-            unsigned missing = __ballot_sync(ALL, tag == NOTHING), prefixes = __ballot_sync(ALL, tag == PREFIX);
-            // What lies beyond the nearest prefix is not needed.
-            if ((missing & (prefixes - 1) & ~prefixes) == 0) return prefixes;
-            pause(150);
+            total = words.value(), is_wanted = !is_posted;
         }
     }
 
-    INLINE T look_back(int tile, T nothing) const {
-        T value, total = nothing;
-        int end = tile;
-        unsigned prefixes;
-        for (;; end -= 32) {
-            prefixes = read(end, value);
-            if constexpr (F::IS_EXACT) {
-                if (threadIdx.x % 32 > unsigned(__ffs(prefixes) - 1)) value = nothing;
-                total = F::combine(from_lane(scan_warp<F>(value), 31), total);
-                if (prefixes) return total;
-            }
-            if (prefixes) break;
-        }
-        // Strictly from left to right, so that it does not matter which prefix was found.
-        for (;; end += 32, prefixes = read(end, value)) {
-            int nearest = prefixes ? __ffs(prefixes) - 1 : 32;
-            if (prefixes) total = from_lane(value, nearest);
-#pragma unroll 8
-            for (int lane = 31; lane >= 0; lane--) {
-                T next = from_lane(value, lane);
-                if (lane < nearest) total = F::combine(total, next);
-            }
-            if (end == tile) return total;
-        }
-    }
-
-    // Takes each warp's total, and gives it the total of all that comes before it.
-    INLINE T before_warp(T warp_total, T nothing, unsigned tile, bool is_last) const {
-        __shared__ T totals[WARPS];
-        const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-        if (lane == 0) totals[warp] = warp_total;
-        __syncthreads();
-        if (warp == 0) {
-            T through = scan_warp<F>(lane < WARPS ? totals[lane] : nothing);
-            T total = from_lane(through, WARPS - 1), earlier = from_lane(through, lane - 1), prefix = nothing;
-            if (tile > 0) {
-                if (lane == 0 && !is_last) publish(tile, TOTAL, total);
-                pause(first_delay);
-                prefix = look_back(tile, nothing);
-            }
-            if (lane == 0 && !is_last) publish(tile, PREFIX, F::combine(prefix, total));
-            if (lane < WARPS) totals[lane] = lane == 0 ? prefix : F::combine(prefix, earlier);
+    // Takes each warp's total, and gives it the total of all that comes before it. The whole block calls it.
+    INLINE T before_warp(T warp_total, T nothing, unsigned tile) const {
+        // What comes before this tile at each level, from the highest, and then its own warps' totals.
+        __shared__ T parts[2 * WARPS];
+        const unsigned lane = threadIdx.x % 32, level = own_warp();
+        if (lane == 0) parts[WARPS + level] = warp_total;
+        // This warp's node at its level, and the child of that which holds the tile. A leaf's children are the warps.
+        unsigned node = tile, child = 0, nodes = tiles;
+        Size level_start = 0, children_start = 0;
+        bool is_last_under_node = tile + 1 < tiles;
+#pragma unroll 1
+        for (unsigned below = 0; below < level && nodes > 0; below++) {
+            children_start = level_start, level_start += nodes;
+            child = below + 1 == level ? node % 32 : 0, is_last_under_node &= node % 32 == 31;
+            node /= 32, nodes /= 32;
         }
         __syncthreads();
-        return totals[warp];
+        T total = level == 0 && lane < WARPS ? parts[WARPS + lane] : nothing;
+        await(total, children_start + 32 * node + lane, level > 0 && (lane < child || is_last_under_node));
+        total = scan_warp<F>(total);
+        if (is_last_under_node && lane == 31) post(level_start + node, total);
+        if (lane == max(child, 1u) - 1) parts[WARPS - 1 - level] = child > 0 ? total : nothing;
+        __syncthreads();
+        return from_lane(scan_warp<F>(parts[lane % (2 * WARPS)]), WARPS - 1 + level);
     }
 };
 

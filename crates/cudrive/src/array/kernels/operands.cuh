@@ -40,7 +40,7 @@ struct GatheredAxis {
 #define SCALAR_PARAMETER(n, T) , T s##n
 #define SCALAR_FIELD(n, T) T s##n;
 #define SCALAR_ARGUMENT(n, T) s##n,
-// The setting is a variance's `ddof`, or whether a scan is exclusive.
+// The setting is a variance's `ddof`.
 #define FOLD_PARAMETER(n, T) , T identity##n, Size setting##n
 #define FOLD_FIELD(n, T) T identity##n; Size setting##n;
 #define FOLD_ARGUMENT(n, T) identity##n, setting##n,

@@ -1,9 +1,7 @@
 // What the scanning schedules share. Scans keep the order of the operands, and repeat from run to run.
-//
-// An exclusive scan never takes in a line's last element, so a total that nobody gets cannot overflow.
 #pragma once
 #include "fold.cuh"
-#include "lookback.cuh"
+#include "warp.cuh"
 
 namespace cudrive {
 
@@ -11,27 +9,41 @@ using Fold = Fold0;
 using State = Fold::State;
 using Total = Fold::Total;
 
-// A thread's elements, in rows of WIDTH neighbours, of which those from `end` on count as the identity.
+// No result depends on a place that is not live, or on a line's last element if the scan IS_EXCLUSIVE. But those
+// could overflow, or be more than a user's operator can take. For such folds, the identity stands in for them.
+constexpr bool MASKS_UNUSED = Fold::OUT_OF_RANGE != 0 || !Fold::IS_COMMUTATIVE;
+
+// One step along a line: it moves `total` on to `next`, and gives the result for the element between them.
+INLINE Fold::Result scan_step(State& total, State element, State next, bool& has_wrapped) {
+    has_wrapped |= Fold::wraps(total, element, next);
+    const State result = IS_EXCLUSIVE ? total : next;
+    total = next;
+    return narrow<Fold::Result>(result);
+}
+
+// A thread's elements of one line, in rows of WIDTH neighbours.
 template <int N>
 struct ScannedRows {
     // The totals within each row, and those of all that the same lanes have before each row.
     State elements[N], states[N], before[N / WIDTH], total;
 
-    // `scan_lanes` gives a lane the total up to it. `last` is the highest of the lanes that take part.
-    template <class Fragment, class ScanLanes>
-    INLINE void scan(const Fragment& fragment, const Operands& in, Index end, bool is_first, unsigned last, ScanLanes scan_lanes) {
+    // It is `lane` of the `lanes` that share the line, which is a power of two.
+    template <class Fragment>
+    INLINE void scan(const Fragment& fragment, const Operands& in, Index length, unsigned lane, unsigned lanes) {
         Values<N> values;
         evaluate_elements(fragment, in, values);
         const State nothing = total = Fold::start(in.identity0);
         EACH(i, N) elements[i] = widen(values.elements0[i]);
-        if (fragment.place(N - 1) >= end) {
-            EACH(i, N) if (fragment.place(i) >= end) elements[i] = nothing;
+        if constexpr (MASKS_UNUSED) {
+            const auto used = Offset(length - IS_EXCLUSIVE - fragment.place(0));
+            const int near = max(min(used, Offset(32 * N)), Offset(0));
+            if (near < 32 * N) EACH(i, N) if (int(i / WIDTH * lanes * WIDTH + i % WIDTH) >= near) elements[i] = nothing;
         }
         EACH(i, N) states[i] = i % WIDTH ? Fold::combine(states[i - 1], elements[i]) : elements[i];
         EACH(row, N / WIDTH) {
-            State through = scan_lanes(states[WIDTH * row + WIDTH - 1]), earlier = from_lane(through, threadIdx.x % 32 - 1);
-            before[row] = is_first ? total : Fold::combine(total, earlier);
-            total = Fold::combine(total, from_lane(through, last));
+            const State through = scan_warp<Fold>(states[WIDTH * row + WIDTH - 1], lane), earlier = from_lower_lane(through, 1);
+            before[row] = lane == 0 ? total : Fold::combine(total, earlier);
+            total = Fold::combine(total, from_lane(through, threadIdx.x % 32 | (lanes - 1)));
         }
     }
 
@@ -41,28 +53,24 @@ struct ScannedRows {
         Values<N> values;
         bool has_wrapped = false;
         EACH(row, N / WIDTH) {
-            State base = Fold::combine(prefix, before[row]), previous = base;
+            const State base = Fold::combine(prefix, before[row]);
+            State running = base;
             EACH(i, WIDTH) {
-                State state = Fold::combine(base, states[WIDTH * row + i]);
-                values.results0[WIDTH * row + i] = narrow<Fold::Result>(in.setting0 ? previous : state);
-                has_wrapped |= Fold::wraps(previous, elements[WIDTH * row + i], state);
-                previous = state;
+                const int at = WIDTH * row + i;
+                values.results0[at] = scan_step(running, elements[at], Fold::combine(base, states[at]), has_wrapped);
             }
         }
         if (has_wrapped && fragment.is_live(0)) in.raise(Fold::OUT_OF_RANGE);
         write_outputs(fragment, in, values);
     }
-};
 
-// Scans one of a line's tiles, with a whole block.
-template <class Fragment>
-INLINE void scan_tile(const Fragment& fragment, const Operands& in, Size* tile_states, unsigned tile, Index length) {
-    ScannedRows<Fragment::N> rows;
-    rows.scan(fragment, in, length - in.setting0, threadIdx.x % 32 == 0, 31, [](State state) { return scan_warp<Fold>(state); });
-    const bool is_last = Size(tile + 1) * Fragment::N * THREADS >= length;
-    const Total nothing = Fold::to_total(Fold::start(in.identity0));
-    const LookBack<Fold, Total> look_back = {tile_states, 1600};
-    rows.write(fragment, in, Fold::to_state(look_back.before_warp(Fold::to_total(rows.total), nothing, tile, is_last)));
-}
+    // Scans one of a line's tiles, with a whole block.
+    template <class Fragment, class LookBack>
+    INLINE void scan_tile(const Fragment& fragment, const Operands& in, LookBack look_back, unsigned tile, Index length) {
+        scan(fragment, in, length, threadIdx.x % 32, 32);
+        const Total nothing = Fold::to_total(Fold::start(in.identity0));
+        write(fragment, in, Fold::to_state(look_back.before_warp(Fold::to_total(total), nothing, tile)));
+    }
+};
 
 }  // namespace cudrive

@@ -12,6 +12,8 @@ namespace cudrive {
 
 #define AND_COMMUTES(n, T) && Fold##n::IS_COMMUTATIVE
 constexpr bool IS_COMMUTATIVE = true FOLDS(AND_COMMUTES);
+#define OR_IS_LONG(n, T) || Fold##n::HAS_LONG_COMBINE
+constexpr bool HAS_LONG_COMBINE = false FOLDS(OR_IS_LONG);
 
 template <class T> INLINE T divide_up(T count, T divisor) { return (count + divisor - 1) / divisor; }
 
@@ -45,6 +47,13 @@ struct Totals {
         FOLDS(ADD)
     }
 
+    // For a line that is one batch.
+    template <int N, class Places>
+    INLINE void set(int line, const Values<N>& values, const Places& places, const Operands& in) {
+#define SET(n, T) of##n[line] = Fold##n::to_total(fold_batch<Fold##n, N>(values.elements##n, in.identity##n, places));
+        FOLDS(SET)
+    }
+
     // Finishes the lines, and computes and stores the outputs from their results.
     template <class Fragment>
     INLINE void write(const Fragment& lines, Size count, const Operands& in) const {
@@ -59,6 +68,7 @@ struct Totals {
 #undef START
 #undef COMBINE
 #undef ADD
+#undef SET
 #undef FINISH
 };
 
@@ -86,10 +96,14 @@ struct LineThreads {
     // the result: the last block to finish does that work. There is a ticket for each blockIdx.x.
     template <class T>
     INLINE bool combine_parts(T& total, T nothing, Size* tickets, Size* partials) const {
-        total = combine(total);
-        if (gridDim.y > 1) {
+        // As a loop, it has one copy of `combine` to compile.
+#pragma unroll 1
+        for (bool has_parts = gridDim.y > 1;; has_parts = false) {
+            total = combine(total);
+            if (!has_parts) return lane == 0;
             constexpr int WORDS = Words<T>::COUNT;
-            const unsigned lines = THREADS / lanes, line = spacing == 1 ? threadIdx.x / lanes : threadIdx.x % spacing;
+            const unsigned lane_bits = __ffs(lanes) - 1, lines = THREADS >> lane_bits;
+            const unsigned line = spacing == 1 ? threadIdx.x >> lane_bits : threadIdx.x & (spacing - 1);
             volatile unsigned* ours = (unsigned*)partials + (Size(blockIdx.x) * gridDim.y * lines + line) * WORDS;
             const Words<T> words = Words<T>::of(total);
             if (lane == 0) {
@@ -101,18 +115,16 @@ struct LineThreads {
             if (!__syncthreads_or(is_last)) return false;
             __threadfence();
             total = nothing;
-            const unsigned share = divide_up(gridDim.y, lanes), end = min((lane + 1) * share, gridDim.y);
-            // A few parts' loads are in flight together.
-            constexpr int LOADS = WORDS <= 4 ? 4 : 1;
+            const unsigned share = (gridDim.y + lanes - 1) >> lane_bits, end = min((lane + 1) * share, gridDim.y);
+            // A few parts' loads are in flight together, unless each costs much code.
+            constexpr int LOADS = HAS_LONG_COMBINE || WORDS > 8 ? 1 : WORDS > 2 ? 4 : 8;
 #pragma unroll 1
             for (unsigned part = lane * share; part < end; part += LOADS) {
                 Words<T> loaded[LOADS];
                 EACH(n, LOADS) EACH(i, WORDS) loaded[n].at[i] = ours[min(part + n, end - 1) * lines * WORDS + i];
                 EACH(n, LOADS) if (part + n < end) total = T::combine(total, loaded[n].value());
             }
-            total = combine(total);
         }
-        return lane == 0;
     }
 };
 

@@ -42,10 +42,17 @@ pub struct Packing {
     pub width: usize,
     /// A bit for each slot in which those neighbours are one element.
     pub broadcast: u64,
+    /// In the other slots they are adjacent, as they always are in packs of more than one.
+    pub is_adjacent: bool,
 }
 
 impl Packing {
-    pub const NONE: Self = Self { width: 1, broadcast: 0 };
+    pub const NONE: Self = Self { width: 1, broadcast: 0, is_adjacent: false };
+
+    /// For arrays that are all contiguous.
+    pub const fn dense(width: usize) -> Self {
+        Self { width, broadcast: 0, is_adjacent: true }
+    }
 }
 
 impl Slot {
@@ -73,15 +80,21 @@ impl Stage {
     /// The group of these axes, given from the innermost.
     #[inline]
     pub fn group(&self, axes: impl Iterator<Item = usize>) -> Group {
+        self.merged(axes.map(|inner| Axis { size: self.shape[inner], inner }))
+    }
+
+    /// The same, for axes that may be several already.
+    #[inline]
+    pub fn merged(&self, axes: impl Iterator<Item = Axis>) -> Group {
         let mut group = Group::default();
-        for axis in axes.filter(|&axis| self.shape[axis] != 1) {
+        for axis in axes.filter(|axis| axis.size != 1) {
             let continues = |last: &&mut Axis| {
                 let next = |slot: &Slot| slot.strides[last.inner].wrapping_mul(last.size as isize);
-                self.slots.iter().all(|slot| slot.strides[axis] == next(slot))
+                self.slots.iter().all(|slot| slot.strides[axis.inner] == next(slot))
             };
             match group.0.last_mut().filter(continues) {
-                Some(last) => last.size *= self.shape[axis],
-                None => group.0.push(Axis { size: self.shape[axis], inner: axis }),
+                Some(last) => last.size *= axis.size,
+                None => group.0.push(axis),
             }
         }
         group
@@ -164,11 +177,49 @@ impl Stage {
             }
             _ => false,
         };
-        let mut widths = (1..=most.ilog2()).rev().map(|power| 1 << power);
+        // Single elements gain from being adjacent only along one axis.
+        let least_power = u32::from(groups[0].0.len() > 1);
+        let mut widths = (least_power..=most.ilog2()).rev().map(|power| 1 << power);
         let width = widths
             .find(|&width| along.size % width == 0 && self.slots.iter().all(|it| suits(it, width)));
         let broadcast = self.mask(|slot| slot.strides[along.inner] == 0);
-        width.map_or(Packing::NONE, |width| Packing { width, broadcast })
+        width.map_or(Packing::NONE, |width| Packing { width, broadcast, is_adjacent: true })
+    }
+
+    /// Packs of `width` along a line of one axis that need not be aligned, if it is equally far from that
+    /// in each array that runs along it.
+    pub fn peeled_packing(&self, line: &Group, lines: &Group, width: usize) -> Option<Packing> {
+        let [along] = line.0[..] else { return None };
+        let phases = |slot: &Slot| {
+            let (address, size) = (usize::from(slot.address), slot.dtype.size());
+            let strides = lines.0.iter().map(|axis| slot.strides[axis.inner] as usize % width);
+            let phases: SmallVec<[usize; MAX_AXES]> =
+                strides.chain([(address / size + slot.start) % width]).collect();
+            let is_plain = slot.is_memory() && slot.gathered.is_none() && address % size == 0;
+            (is_plain && slot.strides[along.inner] == 1 && width * size <= PACK_BYTES)
+                .then_some(phases)
+        };
+        let mut running =
+            self.slots.iter().filter(|slot| slot.strides[along.inner] != 0).map(phases);
+        let first = running.next()??;
+        let broadcast = self.mask(|slot| slot.strides[along.inner] == 0);
+        (running.all(|it| it.as_ref() == Some(&first))
+            && self.vectors() == 0
+            && self.draws.is_empty())
+        .then_some(Packing { width, broadcast, is_adjacent: true })
+    }
+
+    /// A bit for each array that is contiguous along this group of all its axes, and aligned for packs of `width`.
+    pub fn contiguous_slots(&self, group: &Group, width: usize) -> u64 {
+        self.mask(|slot| {
+            let next = |stride: isize, axis: &Axis| {
+                (slot.strides[axis.inner] == stride).then(|| stride * axis.size as isize)
+            };
+            slot.is_memory()
+                && slot.gathered.is_none()
+                && slot.is_aligned_for(width)
+                && group.0.iter().try_fold(1, next).is_some()
+        })
     }
 
     /// If this group of all its axes is contiguous or constant in each slot, and aligned for packs of

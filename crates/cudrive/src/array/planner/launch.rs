@@ -43,13 +43,16 @@ schedules! {
     Dense "dense" "dense_map" false;
     Rows "rows" "rows" false;
     Tiles "tiles" "tiles" false;
+    Flat "flat" "flat" false;
     General "general" "general" false;
     DenseReduction "dense reduction" "dense_reduce" true;
     RowReduction "row reduction" "reduce_lines" true;
+    ShortRowReduction "short row reduction" "short_rows" false;
     ColumnReduction "column reduction" "reduce_lines" true;
     ResidentRow "resident row" "resident_row" false;
     Outer "outer" "outer" true;
     DenseScan "dense scan" "dense_scan" true;
+    DenseRowScan "dense row scan" "dense_row_scan" false;
     RowScan "row scan" "row_scan" false;
     ChainedScan "chained scan" "chained_scan" true;
     ColumnScan "column scan" "column_scan" true;
@@ -58,9 +61,10 @@ schedules! {
 }
 
 impl Schedule {
-    /// Whether its layout is a `Dense`, where the others have a `Geometry`.
+    /// Whether its layout starts with a `Dense`, where the others have a `Geometry`.
     pub fn is_dense(self) -> bool {
-        matches!(self, Self::Dense | Self::DenseReduction | Self::DenseScan | Self::DenseSelection)
+        use Schedule::*;
+        matches!(self, Dense | DenseReduction | DenseScan | DenseRowScan | DenseSelection)
     }
 }
 
@@ -73,11 +77,20 @@ pub struct Variant {
     /// A thread takes `packs` packs of `width` neighbours at a time.
     pub width: usize,
     pub packs: usize,
-    /// How many threads or elements lie across a block's tile, if it has one.
+    /// How many of those need no test of whether they are live. A reduction tests only its last batch,
+    /// which it takes in pieces of the other packs' number.
+    pub sure_packs: usize,
+    /// How many threads or elements lie across a block's tile, if it has one. Where lanes share a line,
+    /// it is 32 if those are whole warps.
     pub tile_width: usize,
     /// A bit for each slot that the schedule treats differently. Where there are packs, those are the
     /// slots in which a pack is one element.
     pub marked_slots: u64,
+    /// As in [`Packing`].
+    pub is_adjacent: bool,
+    pub is_exclusive: bool,
+    /// Lines are not aligned, so the elements on each side of their aligned packs are taken singly.
+    pub is_peeled: bool,
     /// How many groups of axes the kernel has, and a bit for each that is a single axis.
     pub groups: usize,
     pub simple_groups: u8,
@@ -90,7 +103,7 @@ pub struct Variant {
 impl Variant {
     #[inline]
     pub fn new(schedule: Schedule, stage: &Stage, packing: Packing, packs: usize) -> Self {
-        let Packing { width, broadcast } = packing;
+        let Packing { width, broadcast, is_adjacent } = packing;
         let has_run = |inputs: &[u16]| {
             let [places, seed] = [0, 1].map(|input| &stage.nodes[usize::from(inputs[input])]);
             let is_one_seed = seed.op == Op::Scalar
@@ -109,8 +122,12 @@ impl Variant {
             threads: THREADS,
             width,
             packs,
+            sure_packs: 0,
             tile_width: 0,
             marked_slots: broadcast,
+            is_adjacent,
+            is_exclusive: false,
+            is_peeled: false,
             groups: 0,
             simple_groups: 0,
             is_wide: true,
@@ -118,6 +135,11 @@ impl Variant {
                 && width >= 4
                 && draws.all(|node| has_run(node.inputs())),
         }
+    }
+
+    /// For a line that this many lanes share.
+    pub fn with_lanes(self, stage: &Stage, lanes: usize) -> Self {
+        Self { tile_width: if lanes >= 32 && !stage.is_small() { 32 } else { 0 }, ..self }
     }
 
     /// All of it, for a key.
@@ -129,12 +151,12 @@ impl Variant {
             self.simple_groups,
             self.is_wide.into(),
             self.has_random_runs.into(),
-            0,
-            0,
-            0,
+            self.is_adjacent.into(),
+            self.is_exclusive.into(),
+            self.is_peeled.into(),
         ];
-        let counts =
-            [self.threads, self.width, self.packs, self.tile_width].map(|count| count as u16);
+        let counts = [self.threads, self.width, self.packs << 8 | self.sure_packs, self.tile_width]
+            .map(|count| count as u16);
         [u64::from_le_bytes(bytes), bytemuck::cast(counts), self.marked_slots]
     }
 }
@@ -169,7 +191,13 @@ impl Launch {
 
     /// `constant` has a bit for each slot of one element.
     #[inline]
-    pub fn dense(variant: Variant, blocks: [usize; 2], count: usize, constant: u64) -> Self {
+    pub fn dense(mut variant: Variant, blocks: [usize; 2], count: usize, constant: u64) -> Self {
+        // One map serves whichever arrays are such. The other kernels are quicker if they know.
+        variant.marked_slots = match variant.schedule {
+            Schedule::Dense => u64::MAX,
+            _ if count > 1 => constant,
+            _ => 0,
+        };
         Self::new(variant, blocks, SmallVec::from_buf(bytemuck::cast([count as u64, constant])))
     }
 

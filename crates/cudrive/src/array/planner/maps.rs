@@ -1,4 +1,4 @@
-//! Schedules for a stage with no fold: dense, tiles, rows and general.
+//! Schedules for a stage with no fold: dense, tiles, rows, flat and general.
 
 use super::axes::{Axis, Group, Packing};
 use super::geometry::Geometry;
@@ -9,10 +9,23 @@ use super::stage::{Slot, Stage};
 const LEAST_BUSY_COST: usize = 50;
 /// A tile's side is long enough to coalesce from here on.
 const TILE_SIDE: usize = 32;
+const SECTOR_BYTES: usize = 32;
 const LEAST_TILE_SIDE: usize = 4;
 /// The most that a block's tiles hold, and the static shared memory that they must fit with their padding.
 const TILE_BYTES: usize = 32 << 10;
 const SHARED_BYTES: usize = 48 << 10;
+/// How many elements a thread takes at most, where it moves them singly.
+const MOST_SINGLES: usize = 16;
+/// Gathered rows that are not aligned are cut into segments only from this length on.
+const LONG_GATHERED_ROW: usize = 1 << 13;
+/// Rows of single elements from this length on are worth a warp each, however many of its places stay idle.
+const LONG_ROW: usize = 128;
+/// The flat schedule's packs. In wider ones, the elements that a warp loads singly would be too far apart.
+const FLAT_WIDTH: usize = 4;
+/// Up to this many rows of an array can be interleaved by reading from all at once, with no tile.
+const FEW_ROWS: usize = 8;
+/// The width of a tile whose rows start within a sector.
+const ODD_TILE_WIDTH: usize = 128;
 
 #[inline]
 pub fn map(stage: &Stage) -> Launch {
@@ -29,53 +42,86 @@ fn dense(stage: &Stage, all: &Group) -> Option<Launch> {
     // A second pack hides the latency of long steps, and only slows an expression that waits for memory.
     let packs =
         if stage.cost() >= LEAST_BUSY_COST && 2 * width <= stage.most_places() { 2 } else { 1 };
-    let variant = Variant::new(Schedule::Dense, stage, Packing { width, broadcast: 0 }, packs);
+    let variant = Variant::new(Schedule::Dense, stage, Packing::dense(width), packs);
     Some(Launch::dense(variant, [count.div_ceil(packs * width * THREADS), 1], count, constant))
 }
 
-/// Rows if they fill their threads well, and otherwise the general schedule.
+/// Rows if they fill their threads well, and otherwise the flat schedule or the general one.
 fn strided(stage: &Stage, all: &Group) -> Launch {
-    let ideal = if stage.is_small() {
-        1
-    } else {
-        stage.ideal_width(stage.streams()).min(stage.most_places())
-    };
+    if stage.is_small() {
+        return general(stage, all, Packing::NONE, 4);
+    }
+    let ideal = stage.ideal_width(stage.streams()).min(stage.most_places());
     let packing = stage.packing(&[all], ideal);
+    let packs = packs_for(stage, packing.width, ideal, 1);
+    let flat = || flat(stage, all, ideal).filter(|_| packing.width < ideal.min(FLAT_WIDTH));
+    // Rows of narrow packs pay if they save long steps on a row's own values, or finding a large array's elements.
+    let is_simple = || {
+        let contiguous = stage.contiguous_slots(all, FLAT_WIDTH);
+        let is_large =
+            |slot: &Slot| slot.extent() >= stage.shape.count() / 4 || slot.gathered.is_some();
+        stage.cost() < LEAST_BUSY_COST && stage.mask(is_large) & !contiguous == 0
+    };
+    match rows(stage, all, ideal) {
+        Some(rows) if is_simple() => flat().unwrap_or(rows),
+        Some(rows) => rows,
+        None => flat().unwrap_or_else(|| general(stage, all, packing, packs)),
+    }
+}
+
+/// A thread should have this many full packs' bytes in flight, of `ideal` elements each.
+fn packs_for(stage: &Stage, width: usize, ideal: usize, full_packs: usize) -> usize {
+    let packs = (full_packs * ideal / width).min(stage.most_places() / width);
+    if width == 1 { packs.clamp(4, MOST_SINGLES) } else { packs.clamp(1, 8) }
+}
+
+fn general(stage: &Stage, all: &Group, packing: Packing, packs: usize) -> Launch {
+    let variant = Variant::new(Schedule::General, stage, packing, packs);
+    let blocks = all.size().div_ceil(THREADS * packs * packing.width);
+    Geometry::new(&[all]).launch(stage, variant, [blocks, 1])
+}
+
+fn flat(stage: &Stage, all: &Group, ideal: usize) -> Option<Launch> {
+    let marked_slots = stage.contiguous_slots(all, FLAT_WIDTH);
+    let places = ideal.clamp(FLAT_WIDTH, 4 * FLAT_WIDTH);
+    let variant = Variant {
+        tile_width: FLAT_WIDTH,
+        marked_slots,
+        ..Variant::new(Schedule::Flat, stage, Packing::NONE, places)
+    };
+    let blocks = [all.size().div_ceil(THREADS * places), 1];
+    (marked_slots != 0).then(|| Geometry::new(&[all]).launch(stage, variant, blocks))
+}
+
+fn rows(stage: &Stage, all: &Group, ideal: usize) -> Option<Launch> {
+    let (row, rows) = (Group::of(&all.0[..1]), Group::of(&all.0[1..]));
+    let (groups, length) = ([&row, &rows], row.size());
+    let packing = stage.packing(&groups, ideal);
     // Rows that are gathered go segment by segment, so that a row which is wanted twice is still in the cache.
     let is_gathered_row =
-        |slot: &Slot| slot.gathered.is_some() && slot.strides[all.0[0].inner] != 0;
-    let goes_down_first = all.0.len() > 1 && stage.slots.iter().any(is_gathered_row);
-    // A thread should have a full pack's bytes in flight, or two if it must wait for their index first.
-    let packs = match packing.width {
-        _ if stage.is_small() => 4,
-        1 => ideal.clamp(4, 8),
-        width => ((1 + usize::from(goes_down_first)) * ideal / width)
-            .min(stage.most_places() / width)
-            .clamp(1, 4),
+        |slot: &Slot| slot.gathered.is_some() && slot.strides[row.0[0].inner] != 0;
+    let is_gathered = !rows.0.is_empty() && stage.slots.iter().any(is_gathered_row);
+    let goes_down_first = is_gathered && (packing.width > 1 || length >= LONG_GATHERED_ROW);
+    // More packs hide the wait for an index, or the latency of long steps.
+    let full_packs = match (is_gathered, packing.width) {
+        (true, 1) => 4,
+        (true, _) => 2,
+        (false, _) => 1 + usize::from(stage.cost() >= LEAST_BUSY_COST),
     };
-    let each = packs * packing.width;
-    let length = all.0.first().map_or(0, |axis| axis.size);
-    let is_well_used = |threads: &usize| fills(length, threads * each);
-    let tile_widths: &[usize] = if goes_down_first { &[32] } else { &[THREADS, 32] };
-    match tile_widths.iter().copied().find(is_well_used).filter(|_| !stage.is_small()) {
-        Some(tile_width) => {
-            let (row, rows) = (Group::of(&all.0[..1]), Group::of(&all.0[1..]));
-            let (across, down) =
-                (length.div_ceil(tile_width * each), rows.size().div_ceil(THREADS / tile_width));
-            let variant =
-                Variant { tile_width, ..Variant::new(Schedule::Rows, stage, packing, packs) };
-            let groups = [&row, &rows];
-            let geometry = Geometry {
-                part_length: tile_width * each,
-                ..Geometry::tiled(&groups, across, down, goes_down_first)
-            };
-            geometry.launch(stage, variant, [across * down, 1])
-        }
-        None => {
-            let variant = Variant::new(Schedule::General, stage, packing, packs);
-            Geometry::new(&[all]).launch(stage, variant, [all.size().div_ceil(THREADS * each), 1])
-        }
-    }
+    let packs = packs_for(stage, packing.width, ideal, full_packs);
+    let tile_widths: &[usize] = if is_gathered { &[32] } else { &[THREADS, 32] };
+    let mut shapes = tile_widths.iter().map(|&threads| (threads, packs));
+    let (tile_width, packs) = shapes
+        .find(|&(threads, packs)| fills(length, threads * packs * packing.width))
+        .or((packing.width == 1 && packing.is_adjacent && length >= LONG_ROW)
+            .then(|| (32, ceil_power_of_two(length.div_ceil(32), packs))))?;
+
+    let part_length = tile_width * packs * packing.width;
+    let (across, down) = (length.div_ceil(part_length), rows.size().div_ceil(THREADS / tile_width));
+    let variant = Variant { tile_width, ..Variant::new(Schedule::Rows, stage, packing, packs) };
+    let geometry =
+        Geometry { part_length, ..Geometry::tiled(&groups, across, down, goes_down_first) };
+    Some(geometry.launch(stage, variant, [across * down, 1]))
 }
 
 /// Tiles, if a large array's neighbours lie along another axis than the output's.
@@ -112,11 +158,16 @@ fn tiles(stage: &Stage, all: &Group) -> Option<Launch> {
     }
     let most_packs = if lead.dtype.size() < 4 { 16 } else { 8 }.min(stage.most_places());
     let [width, height] = [&across, &down_axes].map(Group::size);
+    if width <= FEW_ROWS {
+        return None;
+    }
+    // Where rows of the output start within a sector, the tiles on both sides write to it. Wider ones do less of that.
+    let is_odd = !(width * stage.output_slots()[0].dtype.size()).is_multiple_of(SECTOR_BYTES);
     let shapes = [16, 8, 4]
         .into_iter()
         .filter(|&packs| packs <= most_packs && packs * THREADS * bytes <= TILE_BYTES);
     let mut shapes =
-        shapes.map(|packs| (packs, tile_width(width, height, packs * THREADS))).filter(
+        shapes.map(|packs| (packs, tile_width(width, height, packs * THREADS, is_odd))).filter(
             |&(packs, tile_width)| packs * THREADS * bytes + tile_width * padding <= SHARED_BYTES,
         );
     let used = |&(packs, tile_width): &(usize, usize)| {
@@ -134,9 +185,9 @@ fn tiles(stage: &Stage, all: &Group) -> Option<Launch> {
         marked_slots,
         ..Variant::new(Schedule::Tiles, stage, Packing::NONE, packs)
     };
-    // Tiles share the sectors at their edges. With the shorter way first, all neighbours run close in time.
+    // Tiles share the sectors at their edges. With a far shorter way first, all neighbours run close in time.
     let groups = [&across, &down_axes, &rest];
-    let geometry = Geometry::tiled(&groups, tiles[0], tiles[1], height < width);
+    let geometry = Geometry::tiled(&groups, tiles[0], tiles[1], 4 * height < width);
     Some(geometry.launch(stage, variant, [tiles[0] * tiles[1] * rest.size(), 1]))
 }
 
@@ -152,13 +203,17 @@ fn tile_side<'a>(mut axes: impl Iterator<Item = &'a Axis>) -> Group {
 }
 
 /// How wide a tile of this area should be. A short side is covered whole.
-fn tile_width(width: usize, height: usize, area: usize) -> usize {
+fn tile_width(width: usize, height: usize, area: usize, is_odd: bool) -> usize {
     let cover = |size| ceil_power_of_two(size, TILE_SIDE).max(LEAST_TILE_SIDE);
     if width <= TILE_SIDE {
         cover(width)
     } else if height <= TILE_SIDE {
         area / cover(height)
     } else {
-        if area > TILE_SIDE * TILE_SIDE { 2 * TILE_SIDE } else { TILE_SIDE }
+        match area > TILE_SIDE * TILE_SIDE {
+            true if is_odd && width > 2 * ODD_TILE_WIDTH => ODD_TILE_WIDTH,
+            true => 2 * TILE_SIDE,
+            false => TILE_SIDE,
+        }
     }
 }

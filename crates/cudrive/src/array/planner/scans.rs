@@ -1,6 +1,6 @@
 //! Schedules for scans, and for selections, which scan their masks.
 
-use super::axes::{Group, Packing};
+use super::axes::{Group, PACK_BYTES, Packing};
 use super::geometry::Geometry;
 use super::launch::{
     Launch, Schedule, THREADS, Variant, ceil_power_of_two, fills, floor_power_of_two,
@@ -10,13 +10,20 @@ use super::stage::{Phase, Stage};
 use crate::array::dag::Dag;
 
 /// The dense kernels take rows of four neighbours, whatever their type.
-const DENSE: Packing = Packing { width: 4, broadcast: 0 };
+const DENSE: Packing = Packing::dense(4);
 /// A warp walks along a line of up to this many batches, however few the lines are.
 const SHORT_LINE_BATCHES: usize = 2;
 /// The most places that a thread takes at each step of a walk along a line.
 const WALK_PLACES: usize = 16;
 /// What a block of a column scan should at least read of each row.
 const LEAST_ROW_BYTES: usize = 128;
+/// How many warps each multiprocessor needs, if they walk along long lines.
+const LEAST_WALKING_WARPS: usize = 8;
+/// The packs that a thread takes at each step of a dense walk, and the most that it takes down a column.
+const DENSE_WALK_PACKS: usize = 4;
+const COLUMN_PACKS: usize = 16;
+/// Columns that are cut into parts get this many blocks for each multiprocessor, which is as many as run at once.
+const COLUMN_BLOCKS_EACH: usize = 3;
 /// A selection posts a count of 64 bits for each tile, in two words.
 const COUNT_WORDS: usize = 2;
 
@@ -31,9 +38,9 @@ fn tile_places(stage: &Stage) -> usize {
     (4 * floor_power_of_two(32 / bytes)).min(stage.most_places())
 }
 
-/// The look-back's words for these tiles, which one alone does without.
-fn look_back_words(tiles: usize, words_each: usize) -> usize {
-    if tiles > 1 { tiles * words_each } else { 0 }
+/// The look-back's posts for these tiles: one for each whole node of its tree. A lone tile needs none.
+fn post_count(tiles: usize) -> usize {
+    if tiles > 1 { tiles + tiles / 31 } else { 0 }
 }
 
 pub fn scan(dag: &Dag<'_>, stage: &Stage, multiprocessors: usize) -> Launch {
@@ -41,19 +48,21 @@ pub fn scan(dag: &Dag<'_>, stage: &Stage, multiprocessors: usize) -> Launch {
     let lines = stage.group_following(stage.dominant_slot(), stage.all_axes().without(stage.line));
     let folding = stage.foldings(dag).next().expect("a scan has a fold");
     let total_bytes = folding.fold.total_bytes(folding.identity.dtype);
-    if lines.size() == 1
+    let mut launch = if lines.size() == 1
         && let Some(constant) = stage.dense(&line, DENSE.width)
     {
         let places = tile_places(stage);
         let tiles = line.size().div_ceil(places * THREADS);
         let variant = Variant::new(Schedule::DenseScan, stage, DENSE, places / DENSE.width);
-        let zeroed_words = look_back_words(tiles, total_bytes / 4);
+        let zeroed_words = post_count(tiles) * total_bytes / 4;
         Launch { zeroed_words, ..Launch::dense(variant, [tiles, 1], line.size(), constant) }
     } else if stage.is_small() || stage.runs_along_line() {
         rows(stage, &line, &lines, total_bytes, multiprocessors)
     } else {
         columns(stage, &line, &lines, total_bytes, multiprocessors)
-    }
+    };
+    launch.variant.is_exclusive = folding.setting != 0;
+    launch
 }
 
 /// Neighbouring threads take neighbours within a line.
@@ -71,23 +80,63 @@ fn rows(
     // Blocks are a little quicker than warps, if lines fill them. Warps need many lines.
     let fills_blocks = fills(length, block_places * THREADS);
     let are_many = lines.size() >= 32 * multiprocessors;
-    if length <= SHORT_LINE_BATCHES * 32 * places || (are_many && !fills_blocks) {
+    let is_short = length <= SHORT_LINE_BATCHES * 32 * places;
+    let suits_blocks =
+        !is_short && fills_blocks && packing.width * stage.streamed_bytes() >= PACK_BYTES;
+    if !suits_blocks && let Some(launch) = dense_rows(stage, line, lines, multiprocessors) {
+        return launch;
+    }
+    if is_short || (are_many && !fills_blocks) {
         // A short line is best spread over lanes, whose stores then coalesce.
         let places = ceil_power_of_two(length / 8, places).max(4);
         let lanes = ceil_power_of_two(length.div_ceil(places), 32);
-        let variant = Variant::new(Schedule::RowScan, stage, packing, places / packing.width);
+        let variant = Variant::new(Schedule::RowScan, stage, packing, places / packing.width)
+            .with_lanes(stage, lanes);
         let blocks = if length == 0 { 0 } else { lines.size().div_ceil(THREADS / lanes) };
         return Geometry::with_lanes(&[line, lines], lanes).launch(stage, variant, [blocks, 1]);
     }
     let tiles = length.div_ceil(block_places * THREADS);
     let variant = Variant::new(Schedule::ChainedScan, stage, packing, block_places / packing.width);
-    let launch = Geometry::tiled(&[line, lines], tiles, 1, false).launch(
-        stage,
-        variant,
-        [lines.size() * tiles, 1],
-    );
-    let zeroed_words = lines.size() * look_back_words(tiles, total_bytes / 4);
-    Launch { zeroed_words, ..launch }
+    let (groups, part_length) = ([line, lines], post_count(tiles) * total_bytes / 4);
+    let geometry = Geometry { part_length, ..Geometry::tiled(&groups, tiles, 1, false) };
+    let launch = geometry.launch(stage, variant, [lines.size() * tiles, 1]);
+    Launch { zeroed_words: lines.size() * part_length, ..launch }
+}
+
+/// If the lines lie one after another, and are short or many enough for a warp to walk along several.
+fn dense_rows(
+    stage: &Stage,
+    line: &Group,
+    lines: &Group,
+    multiprocessors: usize,
+) -> Option<Launch> {
+    let length = u32::try_from(line.size()).ok().filter(|&it| it < 1 << 24 && !stage.is_small())?;
+    let all = stage.merged(line.0.iter().chain(&lines.0).copied());
+    let ideal = stage.ideal_width(stage.streams()).min(stage.most_places());
+    // Narrower packs need fewer lines to make whole ones.
+    [16, 8, 4].into_iter().filter(|&width| width <= ideal.max(4)).find_map(|width| {
+        let constant = stage.dense(&all, width)?;
+        let packs =
+            (tile_places(stage).min(DENSE_WALK_PACKS * ideal) / width).clamp(1, DENSE_WALK_PACKS);
+        let batch = 32 * packs * width;
+        let least = line.size() * (width >> length.trailing_zeros().min(width.ilog2()));
+        let mut spans = [1, 2, 4, 8].into_iter().map(|batches| batches * batch / least * least);
+        let span = spans.find(|&span| span > 0 && fills(span, batch)).unwrap_or(least);
+        let warps = all.size().div_ceil(span);
+        if span > SHORT_LINE_BATCHES * batch && warps < LEAST_WALKING_WARPS * multiprocessors {
+            return None;
+        }
+        let variant = Variant {
+            threads: THREADS / 2,
+            ..Variant::new(Schedule::DenseRowScan, stage, Packing::dense(width), packs)
+        };
+        let blocks = [warps.div_ceil(variant.threads / 32), 1];
+        let mut launch = Launch::dense(variant, blocks, all.size(), constant);
+        let multiples = (0..32).step_by(line.size()).map(|bit| 1_u32 << bit).sum();
+        let rest = [length, span as u32, multiples, 32 * width as u32 % length];
+        launch.layout.extend_from_slice(bytemuck::bytes_of(&rest));
+        Some(launch)
+    })
 }
 
 /// Neighbouring threads take neighbouring lines.
@@ -99,7 +148,7 @@ fn columns(
     multiprocessors: usize,
 ) -> Launch {
     let packing = stage.packing(&[lines, line], stage.ideal_width(stage.streams()).min(4));
-    let packs = (tile_places(stage).min(WALK_PLACES) / packing.width).clamp(1, 8);
+    let packs = (tile_places(stage) / packing.width).clamp(1, COLUMN_PACKS);
     let packs = ceil_power_of_two(line.size(), packs);
     let (batches, columns) = (line.size().div_ceil(packs), lines.size() / packing.width);
     let lanes_for =
@@ -115,8 +164,12 @@ fn columns(
     let (lanes, parts) = match enough(4).or_else(|| enough(2)).or_else(|| enough(1)) {
         Some(lanes) => (lanes, 1),
         None => {
-            let lanes = lanes_for(32);
-            (lanes, (batches / (2 * lanes)).clamp(1, 4 * multiprocessors / blocks_for(lanes)))
+            let lanes = lanes_for(if columns <= 64 { 64 } else { 32 });
+            (
+                lanes,
+                (batches / (2 * lanes))
+                    .clamp(1, (COLUMN_BLOCKS_EACH * multiprocessors / blocks_for(lanes)).max(1)),
+            )
         }
     };
     let part_length = line.size().div_ceil(parts).next_multiple_of(lanes * packs);
@@ -150,5 +203,5 @@ pub fn select(stage: &Stage) -> Launch {
             Geometry::new(&[&all]).launch(stage, variant, [tiles_of(places), 1])
         }
     };
-    Launch { zeroed_words: look_back_words(launch.blocks[0], COUNT_WORDS), ..launch }
+    Launch { zeroed_words: post_count(launch.blocks[0]) * COUNT_WORDS, ..launch }
 }

@@ -76,13 +76,16 @@ pub(in crate::array) fn for_each_schedule(
         plan(a.take(i.slice(0)?, 0)),
         plan(a.t()),
         plan(shaped(&brains, &[N * 8, 5]) * shaped(&brains, &[5])),
+        plan(shaped(&floats, &[N, 12]) * shaped(&floats, &[12])),
         plan(i.sum()),
-        plan(a.var().axis(1)),
+        plan(shaped(&floats, &[N, 1001]).var().axis(1)),
+        plan(shaped(&brains, &[N * 8, 5]).sum().axis(1)),
         plan(a.argmax().axis(0)),
         plan(shaped(&brains, &[N, 8]).softmax(1)),
         plan((shaped(&floats, &[N, 1, 8]) * shaped(&floats, &[64, 8])).sum().axis(2).min().axis(1)),
         plan(i.cumsum()),
         plan(shaped(&brains, &[N * 8, 5]).cummax().axis(1)),
+        plan(shaped(&brains, &[8, 5]).cummax().axis(1)),
         plan(a.cumsum().axis(1)),
         plan(a.cumsum().axis(0)),
         plan_selection(a),
@@ -147,7 +150,7 @@ fn few_long_lines_are_shared_among_blocks() {
             && !launch(wide.cumsum().axis(0)).has_totals_pass
     );
     assert_eq!(schedules(wide.cumsum().axis(1)), [ChainedScan]);
-    assert_eq!(schedules(tall.cumsum().axis(1)), [RowScan]);
+    assert_eq!(schedules(tall.cumsum().axis(1)), [DenseRowScan]);
 }
 
 #[test]

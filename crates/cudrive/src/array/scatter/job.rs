@@ -190,7 +190,7 @@ impl<'a> Job<'a> {
 
     /// The target's status word, if anything can go wrong.
     pub fn status(&self, stream: &Stream) -> Result<Option<BufferArg<'a>>> {
-        let can_fail = self.is_checked() || matches!(self.lookup, Lookup::Index | Lookup::Bin);
+        let can_fail = self.is_checked() || !matches!(self.lookup, Lookup::Range(..));
         can_fail.then(|| BufferArg::status_of(stream, self.target)).transpose()
     }
 
@@ -247,6 +247,7 @@ impl<'a> Job<'a> {
             ("SUM_OUT_OF_RANGE", Macro::Number(Problem::SumOutOfRange.word() | type_code)),
             ("INDEX_OUT_OF_RANGE", Macro::Number(Problem::IndexOutOfRange.word())),
             ("NEGATIVE_BIN", Macro::Number(Problem::NegativeBin.word())),
+            ("DESCENDING_EDGE", Macro::Number(Problem::DescendingEdge.word())),
         ]
     }
 }

@@ -119,7 +119,7 @@ mod tests {
     use crate::array::standalone::assert_portable;
 
     #[test]
-    fn it_compiles_for_gpus() -> Result<()> {
+    fn the_kernels_compile_for_old_and_new_gpus() -> Result<()> {
         Job::with_example(|job| assert_portable(&FILE, &macros(job, true, Dtype::U32)))
     }
 }

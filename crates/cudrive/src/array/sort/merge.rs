@@ -78,7 +78,7 @@ mod tests {
     }
 
     #[test]
-    fn it_compiles_for_gpus() -> Result<()> {
+    fn the_kernels_compile_for_old_and_new_gpus() -> Result<()> {
         assert_portable(&FILE, &macros(KeyOrder { dtype: Dtype::F32, descends: false }, Dtype::U64))
     }
 }

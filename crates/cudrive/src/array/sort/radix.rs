@@ -36,8 +36,8 @@ struct Types {
     count: Dtype,
 }
 
-pub(super) fn variants(order: KeyOrder, payload: PayloadType) -> [Variant; 2] {
-    [false, true].map(|is_wide| (&FILE, Types::new(order, payload, is_wide).macros()))
+pub(super) fn variant(order: KeyOrder, payload: PayloadType, is_wide: bool) -> Variant {
+    (&FILE, Types::new(order, payload, is_wide).macros())
 }
 
 impl Types {
@@ -197,7 +197,7 @@ mod tests {
     }
 
     #[test]
-    fn it_compiles_for_gpus() -> Result<()> {
+    fn the_kernels_compile_for_old_and_new_gpus() -> Result<()> {
         let types = Types { order: ORDER, value: Some(Dtype::U64), count: Dtype::U64 };
         assert_portable(&FILE, &types.macros())
     }

@@ -132,7 +132,7 @@ mod tests {
     use crate::array::standalone::assert_portable;
 
     #[test]
-    fn it_compiles_for_gpus() -> Result<()> {
+    fn the_kernels_compile_for_old_and_new_gpus() -> Result<()> {
         assert_portable(&FILE, &KeyOrder { dtype: Dtype::F64, descends: false }.macros())
     }
 }

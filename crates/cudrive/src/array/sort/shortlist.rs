@@ -56,6 +56,25 @@ fn chunk_for(rows: usize, length: usize, k: usize) -> Option<usize> {
     (shrinks && is_parallel && chunk <= 1 << 30).then_some(chunk)
 }
 
+fn threads_for(chunk: usize) -> usize {
+    if chunk > LONG_CHUNK { MOST_THREADS } else { THREADS }
+}
+
+/// How many of a row a round keeps.
+fn kept_of(length: usize, chunk: usize, k: usize) -> usize {
+    length / chunk * k + k.min(length % chunk)
+}
+
+/// The variant of each round that [`narrow`] would take, and the length that they leave.
+pub(super) fn rounds(rows: &Rows<'_>, k: usize) -> (Vec<Variant>, usize) {
+    let (mut rounds, mut length) = (Vec::new(), rows.length);
+    while let Some(chunk) = chunk_for(rows.count, length, k) {
+        rounds.push((&FILE, macros(rows.order, threads_for(chunk))));
+        length = kept_of(length, chunk, k);
+    }
+    (rounds, length)
+}
+
 fn macros(order: KeyOrder, threads: usize) -> Macros {
     let mut macros = order.macros();
     macros.push(("THREADS", Macro::size(threads)));
@@ -85,9 +104,9 @@ pub(super) unsafe fn narrow(
     loop {
         let rows = list.as_ref().map_or(*first, |it| it.rows(first));
         let Some(chunk) = chunk_for(rows.count, rows.length, k) else { return Ok(list) };
-        let threads = if chunk > LONG_CHUNK { MOST_THREADS } else { THREADS };
+        let threads = threads_for(chunk);
         let kernels = FILE.load(stream.context(), &macros(rows.order, threads))?;
-        let length = rows.length / chunk * k + k.min(rows.length % chunk);
+        let length = kept_of(rows.length, chunk, k);
         let next = Shortlist {
             keys: Temporary::new(stream, rows.count * length, rows.order.dtype.size())?,
             indices: Temporary::new(stream, rows.count * length, 8)?,
@@ -124,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn it_compiles_for_gpus() -> Result<()> {
+    fn the_kernels_compile_for_old_and_new_gpus() -> Result<()> {
         assert_portable(
             &FILE,
             &macros(KeyOrder { dtype: Dtype::F32, descends: true }, MOST_THREADS),

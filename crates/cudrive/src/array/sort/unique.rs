@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use super::Sort;
-use super::rows::KeyOrder;
+use super::rows::{KeyOrder, PayloadType};
 use super::search::{FILE, THREADS};
-use crate::array::standalone::{Arguments, Input, Memory, into_vector};
+use super::{Sort, schedule};
+use crate::array::cache::KernelCache;
+use crate::array::standalone::{Arguments, Input, Memory, into_vector, length_variant, pending};
 use crate::array::{Array, ArrayOps, Element, Expr};
 use crate::core::Region;
 use crate::{DeviceVec, Grid, Result, Stream};
@@ -46,7 +47,23 @@ impl<'a, T: Element> Unique<'a, T> {
         self.eval(stream)?.to_vec(stream).map(T::from_stored)
     }
 
+    /// Compiles all that it needs at once, the first time that it sorts such keys in such a way.
+    fn load_kernels(&self, stream: &Stream) -> Result<()> {
+        let (context, length) = (stream.context(), self.0.dag.shape()?.count());
+        let (cache, order) =
+            (KernelCache::of(context), KeyOrder { dtype: T::DTYPE, descends: false });
+        let sort = schedule::variant_for(context, order, PayloadType::Nothing, length);
+        let own = [sort, (&FILE, order.macros()), length_variant()];
+        let own: Vec<_> = own.into_iter().filter_map(|it| pending(cache, it)).collect();
+        if !own.is_empty() {
+            let marks = Array::<bool>::alloc(stream, length)?;
+            cache.load_together(own.into_iter().chain((&marks).nonzero().pending(context)?));
+        }
+        Ok(())
+    }
+
     fn run(self, stream: &Stream, has_counts: bool) -> Result<(DeviceVec<T::Stored>, Array<u64>)> {
+        self.load_kernels(stream)?;
         let sorted = Input::<T>::Vector(Sort::new(self.0).eval_vector(stream)?);
         let sorted = sorted.memory();
         let capacity = sorted.layout.shape[0];

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::array::bundles::Need;
-use crate::array::cache::{FILE_KEY, KernelCache, Key};
+use crate::array::cache::{FILE_KEY, KernelCache, Key, Pending};
 use crate::array::codegen::{local, with_headers};
 use crate::array::recipe::Recipe;
 use crate::{Context, Kernel, Result, Source};
 
-const HEADERS: [(&str, &str); 2] = [
+const HEADERS: [(&str, &str); 4] = [
     ("types.cuh", include_str!("../kernels/types.cuh")),
+    ("status.cuh", include_str!("../kernels/status.cuh")),
+    ("warp.cuh", include_str!("../kernels/warp.cuh")),
     ("common.cuh", include_str!("kernels/common.cuh")),
 ];
 
@@ -83,6 +85,11 @@ pub(in crate::array) fn are_available(
     cache.compiles || variants().iter().all(has)
 }
 
+/// For [`KernelCache::load_together`], unless the variant is loaded.
+pub(in crate::array) fn pending(cache: &KernelCache, (file, macros): Variant) -> Option<Pending> {
+    cache.pending(file.key(&macros), || file.recipe(&macros))
+}
+
 impl KernelFile {
     /// Its kernels, in the order in which it lists them.
     pub fn load(&self, context: &Context, macros: &Macros) -> Result<Arc<[Kernel]>> {
@@ -125,12 +132,18 @@ impl KernelFile {
     }
 }
 
-/// Asserts that a file compiles for Turing and for Hopper, and that its kernels start early there.
+/// Asserts that a file compiles for old and new GPUs, and that its kernels start early on Hopper. With
+/// CUDA 12, which `scripts/test` also runs this with, it is compiled for sm_60 alone.
 #[cfg(test)]
 pub(in crate::array) fn assert_portable(file: &KernelFile, macros: &Macros) -> Result<()> {
     use crate::Arch;
-    let (source, hopper) = (file.source(macros), Arch::new(9, 0));
-    source.compile(Arch::new(7, 5))?;
+    let (source, known) = (file.source(macros), crate::toolkit::nvrtc()?.architectures());
+    let [pascal, turing, hopper, blackwell] =
+        [(6, 0), (7, 5), (9, 0), (12, 0)].map(|(major, minor)| Arch::new(major, minor));
+    if known.contains(&pascal) {
+        return source.compile(pascal).map(drop);
+    }
+    [turing, blackwell].into_iter().try_for_each(|arch| source.compile(arch).map(drop))?;
     assert_eq!(source.compile(hopper)?.early_start(hopper).kernels.len(), file.kernels.len());
     Ok(())
 }

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::arguments::Arguments;
-use super::file::{KernelFile, Macro};
+use super::file::{KernelFile, Macro, Variant};
 use super::input::Memory;
 use super::temporary::Temporary;
 use crate::array::{Array, Element};
@@ -22,12 +22,16 @@ pub(in crate::array) fn needs_eval_vector() -> Error {
     Error::new(ErrorKind::InvalidInput, message).note("`eval_vector` gives another device vector")
 }
 
-fn length_kernel(stream: &Stream, index: usize) -> Result<Kernel> {
+pub(in crate::array) fn length_variant() -> Variant {
     let macros = smallvec![
         ("UNEQUAL_LENGTHS", Macro::Number(Problem::UnequalLengths.word())),
         ("LENGTH_BITS", Macro::Number(LENGTH_BITS.into())),
     ];
-    Ok(FILE.load(stream.context(), &macros)?[index].clone())
+    (&FILE, macros)
+}
+
+fn length_kernel(stream: &Stream, index: usize) -> Result<Kernel> {
+    Ok(FILE.load(stream.context(), &length_variant().1)?[index].clone())
 }
 
 /// A vector of an array's elements, or of as many as are `in_use`.

@@ -13,9 +13,9 @@ mod temporary;
 pub(super) use arguments::{Arguments, pass_statuses};
 #[cfg(test)]
 pub(super) use file::assert_portable;
-pub(super) use file::{KernelFile, Macro, Macros, Variant, are_available, collect};
+pub(super) use file::{KernelFile, Macro, Macros, Variant, are_available, collect, pending};
 pub(super) use input::{Input, Memory, common_shape, is_vector, overlaps};
-pub(super) use length::{CommonLength, into_vector, needs_eval_vector};
+pub(super) use length::{CommonLength, into_vector, length_variant, needs_eval_vector};
 pub(super) use temporary::Temporary;
 
 pub(super) const FILES: &[&KernelFile] = &[&length::FILE];

@@ -26,6 +26,8 @@ pub(crate) enum Problem {
     IndexOutOfRange,
     /// `bincount` met a negative integer. The number is its magnitude, saturated.
     NegativeBin,
+    /// A histogram's edge is less than the one before it, or one of them is NaN. The number is its index.
+    DescendingEdge,
     /// It is a result of recorded work that has not run.
     NotReplayed,
 }
@@ -68,6 +70,12 @@ pub(super) fn explain(word: u64) -> Error {
     } else if is(Problem::NegativeBin) {
         let bound = if number == (1 << PROBLEM_SHIFT) - 1 { " or less" } else { "" };
         let message = format!("`bincount` has no bin for -{number}{bound}, which is negative");
+        Error::new(ErrorKind::InvalidInput, message)
+    } else if is(Problem::DescendingEdge) {
+        let message = format!(
+            "a histogram's edges must ascend, and edge {number} is less than edge {}, or one of them is NaN",
+            number.saturating_sub(1)
+        );
         Error::new(ErrorKind::InvalidInput, message)
     } else if is(Problem::NotReplayed) {
         Error::new(ErrorKind::InvalidInput, "a result of recorded work was used before any replay")

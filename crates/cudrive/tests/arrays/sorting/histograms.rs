@@ -12,7 +12,7 @@ use crate::fixtures::{Pair, shape};
 pub fn cases() -> Vec<Case> {
     cases! {
         each: bincount_counts_and_weighs, samples_on_an_edge_go_to_the_bin_above, bad_bins_are_refused,
-            edges_are_rounded_as_the_samples_are;
+            edges_are_rounded_as_the_samples_are, sorted_samples_are_counted;
         gpu: many_samples_are_counted;
     }
 }
@@ -57,6 +57,17 @@ fn samples_on_an_edge_go_to_the_bin_above(context: &Context) -> Outcome {
     Ok(())
 }
 
+/// Their bins get too few each for shared memory to pay, and neighbours share one, in runs of any length.
+fn sorted_samples_are_counted(context: &Context) -> Outcome {
+    let (stream, mut random) = (&checked_stream(context)?, Rng::with_seed(5));
+    let counts: Vec<u64> =
+        (0..2000).map(|bin| random.u64(..if bin % 500 < 100 { 70 } else { 4 })).collect();
+    let samples: Vec<_> =
+        (0_i32..).zip(&counts).flat_map(|(bin, &count)| vec![bin; count as usize]).collect();
+    assert_eq!(stream.upload(&samples)?.bincount(counts.len()).to_vec(stream)?, counts);
+    Ok(())
+}
+
 fn bad_bins_are_refused(context: &Context) -> Outcome {
     let stream = &context.stream()?;
     refused(
@@ -70,6 +81,15 @@ fn bad_bins_are_refused(context: &Context) -> Outcome {
         &["index 1", "length 0"],
     );
     refused(stream.upload(&[1, -1])?.bincount(4).to_vec(stream), InvalidInput, &["no bin for -1"]);
+    let samples = stream.upload(&[0.5, 1.5])?;
+    for edges in [[0.0, 2.0, 1.0], [0.0, 1.0, f64::NAN]] {
+        let edges = stream.upload(&edges)?;
+        let (counts, words) = (samples.histogram_with_edges(&edges), &["must ascend", "edge 2"]);
+        refused(counts.clone().to_vec(stream), InvalidInput, words);
+        refused(counts.weights(1.0_f64).repeatable().to_vec(stream), InvalidInput, words);
+    }
+    let repeated = stream.upload(&[0.0, 1.0, 1.0, 2.0])?;
+    assert_eq!(samples.histogram_with_edges(&repeated).to_vec(stream)?, [1, 0, 1]);
     let failed = failed_array(stream, 1)?;
     for (bins, range) in [
         (0, 0.0..=1.0),

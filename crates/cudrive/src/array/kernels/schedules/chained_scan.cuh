@@ -1,5 +1,7 @@
 // Scans long lines in one pass, with a block for each tile. The groups are the line, and the lines.
+// Each line has `part_length` words for its posts.
 #include "geometry.cuh"
+#include "lookback.cuh"
 #include "running.cuh"
 
 namespace cudrive {
@@ -10,11 +12,10 @@ __global__ __launch_bounds__(THREADS, IS_SHORT ? 3 : 2) void chained_scan(SCRATC
     const Index tiles = geometry.tiles[0].size, length = geometry.groups[0].size;
     Index line = blockIdx.x;
     const unsigned tile = geometry.tiles[0].split(line);
-    const Index first = first_in_tile<PACKS * WIDTH, WIDTH>(tile);
-    Fragment<PACKS, WIDTH> fragment;
-    fragment.locate<0>(geometry, geometry.moved<1>(geometry.starts, line), length,
-                       [&](int p) { return first + p * 32 * WIDTH; });
-    scan_tile(fragment, in, zeroed + Size(line) * tiles * Words<Total>::COUNT, tile, length);
+    const Offsets base = geometry.moved<1>(geometry.starts, line);
+    const Strip<PACKS, WIDTH> fragment(geometry, base, first_in_tile<PACKS * WIDTH, WIDTH>(tile), 32 * WIDTH, length);
+    const LookBack<Fold, Total> look_back = {zeroed + Size(line) * geometry.part_length, unsigned(tiles)};
+    ScannedRows<PACKS * WIDTH>().scan_tile(fragment, in, look_back, tile, length);
 }
 
 }  // namespace cudrive

@@ -30,7 +30,7 @@ INLINE ColumnTotals scan_lanes(ColumnTotals own, ColumnTotals& carry, unsigned a
     const unsigned in_warp = threadIdx.x % 32, layer_size = max(across, 32u);
 #pragma unroll 1
     for (unsigned distance = across; distance < 32; distance *= 2) {
-        const ColumnTotals lower = from_lane(own, in_warp - distance);
+        const ColumnTotals lower = from_lower_lane(own, distance);
         if (in_warp >= distance) own = ColumnTotals::combine(lower, own);
     }
     // A layer is a warp, or one lane of every line if that is more. Its last lanes have its totals.
@@ -45,20 +45,20 @@ INLINE ColumnTotals scan_lanes(ColumnTotals own, ColumnTotals& carry, unsigned a
     return in_warp >= across ? ColumnTotals::combine(before, of_layers[threadIdx.x - across]) : before;
 }
 
-__global__ __launch_bounds__(THREADS, 2) void column_scan(SCRATCH_PARAMETERS, Geometry geometry PARAMETERS) {
+__global__ __launch_bounds__(THREADS, IS_SHORT ? 3 : 2) void column_scan(SCRATCH_PARAMETERS, Geometry geometry PARAMETERS) {
     start_early();
     const Operands in = {ARGUMENTS};
     const unsigned lanes = geometry.lanes, across = THREADS / lanes, lane = threadIdx.x / across;
     const Index column = Index(blockIdx.x) * across + threadIdx.x % across, length = geometry.groups[0].size;
     const bool has_line = column * WIDTH < geometry.groups[1].size, is_totals_only = option;
-    const Offsets base = geometry.moved<1, WIDTH>(geometry.starts, column * WIDTH);
+    const Offsets base = geometry.moved<1, true>(geometry.starts, column * WIDTH);
     const State nothing = Fold::start(in.identity0);
     ColumnTotals carry, *const parts = (ColumnTotals*)partials + Size(column) * gridDim.y;
     EACH(i, WIDTH) carry.of[i] = Fold::to_total(nothing);
     if (blockIdx.y > 0 && !is_totals_only) {
         ColumnTotals earlier = carry;
         const unsigned share = (blockIdx.y + lanes - 1) / lanes;
-#pragma unroll 1
+#pragma unroll 4
         for (unsigned part = lane * share; part < min((lane + 1) * share, blockIdx.y); part++) {
             earlier = ColumnTotals::combine(earlier, parts[part]);
         }
@@ -68,12 +68,11 @@ __global__ __launch_bounds__(THREADS, 2) void column_scan(SCRATCH_PARAMETERS, Ge
     const Index part_length = geometry.part_length, end = min((blockIdx.y + 1) * part_length, length);
 #pragma unroll 1
     for (Index start = blockIdx.y * part_length; start < end; start += lanes * PACKS) {
-        Fragment<PACKS, WIDTH> fragment;
-        fragment.locate<0, 1>(geometry, base, has_line ? end : 0, [&](int p) { return start + lane * PACKS + p; });
+        const Strip<PACKS, WIDTH, false> fragment(geometry, base, start + lane * PACKS, 1, has_line ? end : 0);
         Values<PACKS * WIDTH> values;
         evaluate_elements(fragment, in, values);
         const auto element = [&](int p, int i) {
-            return fragment.indices[p] + Index(in.setting0) < length ? widen(values.elements0[p * WIDTH + i]) : nothing;
+            return MASKS_UNUSED && fragment.indices[p] + IS_EXCLUSIVE >= length ? nothing : widen(values.elements0[p * WIDTH + i]);
         };
         ColumnTotals own;
         EACH(i, WIDTH) {
@@ -85,13 +84,8 @@ __global__ __launch_bounds__(THREADS, 2) void column_scan(SCRATCH_PARAMETERS, Ge
         if (is_totals_only) continue;
         bool has_wrapped = false;
         EACH(i, WIDTH) {
-            State previous = Fold::to_state(before.of[i]);
-            EACH(p, PACKS) {
-                const State state = Fold::combine(previous, element(p, i));
-                values.results0[p * WIDTH + i] = narrow<Fold::Result>(in.setting0 ? previous : state);
-                has_wrapped |= Fold::wraps(previous, element(p, i), state);
-                previous = state;
-            }
+            State running = Fold::to_state(before.of[i]);
+            EACH(p, PACKS) values.results0[p * WIDTH + i] = scan_step(running, element(p, i), Fold::combine(running, element(p, i)), has_wrapped);
         }
         if (has_wrapped && has_line) in.raise(Fold::OUT_OF_RANGE);
         write_outputs(fragment, in, values);

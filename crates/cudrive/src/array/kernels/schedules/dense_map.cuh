@@ -9,7 +9,7 @@ __global__ void dense_map(Dense layout PARAMETERS) {
     const Size first = (Size(blockIdx.x) * PACKS * THREADS + threadIdx.x) * WIDTH;
     if (first >= layout.count) return;
     Values<PACKS * WIDTH> values;
-    write_outputs(DenseFragment<PACKS, WIDTH>{first, THREADS * WIDTH, layout.count, layout.single}, in, values);
+    write_outputs(DenseFragment<PACKS, WIDTH, THREADS * WIDTH>(first, layout.count, layout.single), in, values);
 }
 
 }  // namespace cudrive

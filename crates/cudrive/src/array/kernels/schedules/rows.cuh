@@ -14,9 +14,8 @@ __global__ __launch_bounds__(THREADS) void rows(Geometry geometry PARAMETERS) {
     const Index first = tile.across * geometry.part_length + lane * WIDTH;
     const Index row = TILE_WIDTH < THREADS ? tile.down * (THREADS / TILE_WIDTH) + threadIdx.x / TILE_WIDTH : tile.down;
     if (row >= geometry.groups[1].size || first >= geometry.groups[0].size) return;
-    Fragment<PACKS, WIDTH> fragment;
-    fragment.locate<0>(geometry, geometry.moved<1>(geometry.starts, row), geometry.groups[0].size,
-                       [&](int p) { return first + p * TILE_WIDTH * WIDTH; });
+    const Offsets base = geometry.moved<1>(geometry.starts, row);
+    const Strip<PACKS, WIDTH> fragment(geometry, base, first, TILE_WIDTH * WIDTH, geometry.groups[0].size);
     Values<PACKS * WIDTH> values;
     write_outputs(fragment, in, values);
 }

@@ -53,31 +53,57 @@ INLINE T amount(Stored value) {
     else return lift<T>(value);
 }
 
+// Sorted indices give neighbouring lanes one destination. If a warp has up to this many such runs, it adds each up.
+[[maybe_unused]] constexpr int MOST_RUNS = 12;
+
+template <class T>
+struct Run {
+    Size to;
+    T total;
+    static INLINE T combine(T earlier, T later) { return cudrive::combine(earlier, later); }
+};
+
+INLINE unsigned starts_of_runs(Size to) { return __ballot_sync(ALL_LANES, from_lower_lane(to, 1) != to) | 1; }
+
+// The last lane of each run gets its total, and the others send nothing.
+template <class T>
+NOINLINE Run<T> end_of_run(Run<T> own) {
+    const unsigned lane = threadIdx.x % 32, starts = starts_of_runs(own.to);
+    const bool is_last = lane == 31 || (starts >> lane & 2);
+    return {is_last ? own.to : NOWHERE, scan_warp<Run<T>>(own.total, __clz(starts << (31 - lane)))};
+}
+
 // Calls `send` with destinations and totals of the type T. All of a turn's loads come before its first atomic.
 // A thread combines its values while their destination stays the same, so that a popular one gets fewer atomics.
 template <class T, class Send>
 INLINE void for_each_total(const Index* indices, const Stored* values, const Index* edges, const Size* in_use, Size* status,
                            Walk walk, Send send) {
+    walk.check_edges(edges, status);
     const Size count = used(in_use, walk.count), places = walk.places(count);
     Size current = NOWHERE;
     T total = identity<T>();
 #pragma unroll 1
-    for (Size first = Size(blockIdx.x) * LOADS * THREADS + threadIdx.x; first < places; first += Size(gridDim.x) * LOADS * THREADS) {
-        const unsigned left = min(places - first, Size(LOADS * THREADS));
+    for (Size start = Size(blockIdx.x) * LOADS * THREADS; start < places; start += Size(gridDim.x) * LOADS * THREADS) {
+        const unsigned left = min(places - start, Size(LOADS * THREADS));
         Place at[LOADS];
         Index index[LOADS];
         Stored value[LOADS] = {};
         EACH(i, LOADS) {
-            at[i] = walk.place(first + (i * THREADS < left ? i * THREADS : 0));
+            at[i] = walk.place(start + min(threadIdx.x + i * THREADS, left - 1));
             index[i] = indices[walk.indices.offset(at[i])];
             if (!IS_COUNTING) value[i] = values[walk.values.offset(at[i])];
         }
+        [[maybe_unused]] bool has_runs = false;
         EACH(i, LOADS) {
-            const bool is_in_use = i * THREADS < left && (IS_FLAT || at[i].along < count);
-            const Size to = is_in_use ? walk.destination(at[i], index[i], edges, status) : NOWHERE;
-            if (to != current && current != NOWHERE) send(current, total);
-            total = to == current ? combine(total, amount<T>(value[i])) : amount<T>(value[i]);
-            current = to;
+            const bool is_in_use = threadIdx.x + i * THREADS < left && (IS_FLAT || at[i].along < count);
+            Run<T> own = {is_in_use ? walk.destination(at[i], index[i], edges, status) : NOWHERE, amount<T>(value[i])};
+            if constexpr (ROUTE == CACHE) {
+                if (i == 0) has_runs = __popc(starts_of_runs(own.to)) <= MOST_RUNS;
+                if (has_runs) own = end_of_run(own);
+            }
+            if (own.to != current && current != NOWHERE) send(current, total);
+            total = own.to == current ? combine(total, own.total) : own.total;
+            current = own.to;
         }
     }
     if (current != NOWHERE) send(current, total);

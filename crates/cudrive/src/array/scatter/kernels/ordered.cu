@@ -15,6 +15,7 @@ constexpr Destination NO_DESTINATION = Destination(NOWHERE);
 __global__ void find_destinations(const Index* indices, const Index* edges, const Size* in_use, Destination* destinations, Size* status,
                                   Walk walk) {
     start_early();
+    walk.check_edges(edges, status);
     const Size at = Size(blockIdx.x) * blockDim.x + threadIdx.x;
     if (at >= walk.places(walk.count)) return;
     const Place place = walk.place(at);

@@ -49,6 +49,17 @@ struct Walk {
         return {first, line - first * count, at - line * inner};
     }
 
+    // The whole grid calls it.
+    template <class I>
+    INLINE void check_edges(const I* edges, Size* status) const {
+        if constexpr (LOOKUP == EDGES) {
+#pragma unroll 1
+            for (Size bin = Size(blockIdx.x) * blockDim.x + threadIdx.x; bin < length; bin += Size(gridDim.x) * blockDim.x) {
+                if (!(widen(edges[bin]) <= widen(edges[bin + 1]))) raise_status(status, DESCENDING_EDGE | (bin + 1));
+            }
+        }
+    }
+
     // The offset in the target, or NOWHERE.
     template <class I>
     INLINE Size destination(Place place, I index, const I* edges, Size* status) const {
@@ -80,9 +91,7 @@ struct Walk {
                 if (index < 0) {
                     // It wins over a bin that is too large, whichever is met first.
                     static_assert(NEGATIVE_BIN > INDEX_OUT_OF_RANGE);
-                    const Size word = NEGATIVE_BIN | min(-Size(index), (1ull << 56) - 1);
-                    const Size problem = atomicCAS(status, 0, word) >> 56 << 56;
-                    if (problem == NEGATIVE_BIN || problem == INDEX_OUT_OF_RANGE) atomicMax(status, word);
+                    raise_status(status, NEGATIVE_BIN | min(-Size(index), (1ull << 56) - 1), INDEX_OUT_OF_RANGE);
                     return NOWHERE;
                 }
             }

@@ -9,7 +9,7 @@ namespace cudrive {
 constexpr int WARPS = THREADS / 32, LOADS = 4;
 static_assert(THREADS >= DIGITS, "each digit has a thread");
 
-INLINE unsigned sum_of_warp(unsigned value) { return __shfl_sync(ALL_LANES, sum_below_lane(value) + value, 31); }
+INLINE unsigned sum_of_warp(unsigned value) { return from_lane(scan_warp<Plus>(value), 31); }
 
 // With no `indices`, a key's index is its place in its row. Of a device vector, what is kept is again a
 // prefix, since only the last chunk in use can have fewer than `k`.
