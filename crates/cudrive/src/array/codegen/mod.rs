@@ -201,6 +201,16 @@ mod tests {
         })
     }
 
+    /// NVRTC takes such a lambda for host code. Where there is an nvcc, that would silently compile the kernel
+    /// instead, twenty times as slowly.
+    #[test]
+    fn no_lambda_has_an_auto_parameter() {
+        for (name, text) in super::HEADERS.into_iter().chain(super::SCHEDULES) {
+            let mut parameters = text.split("](").skip(1).filter_map(|it| it.split(')').next());
+            assert!(parameters.all(|it| !it.contains("auto")), "{name}");
+        }
+    }
+
     /// The compiler is free to put some things ahead of the wait, which would silently lose the gain.
     #[test]
     fn every_kernel_starts_early_on_hopper() -> Result<()> {
