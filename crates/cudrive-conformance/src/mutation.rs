@@ -102,6 +102,12 @@ pub fn try_one(batch: &Batch, seed: u64) -> Result<Ending> {
     })
 }
 
+/// Whether it stores to a parameter through a register. That is invalid, and crashes NVIDIA's assembler.
+fn crashes_assembler(text: &str) -> bool {
+    let mut stores = text.split("st.param").skip(1);
+    stores.any(|rest| rest.split_once('[').is_some_and(|it| it.1.starts_with('%')))
+}
+
 /// What the CPU device may stop a guarded kernel for. None of these is an access.
 const NO_ACCESS: [&str; 2] = ["timed out", "barrier"];
 
@@ -128,7 +134,7 @@ pub fn try_guarded(batch: &Batch, seed: u64, gpu: Option<&Context>) -> Result<En
     };
     let options = ContextOptions::new().kernel_timeout(Duration::from_millis(100)).cpu_workers(1);
     match (run(&options.sticky_faults(true).check_kernels(false).open(Device::cpu())?)?, gpu) {
-        (Ending::Ran | Ending::Faulted, Some(gpu)) => run(gpu),
+        (Ending::Ran | Ending::Faulted, Some(gpu)) if !crashes_assembler(&text) => run(gpu),
         (ending, _) => Ok(ending),
     }
 }

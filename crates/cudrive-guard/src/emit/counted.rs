@@ -254,7 +254,7 @@ impl Writer<'_> {
             let (step, is_regular) = self.short_step(step, access.align);
             let more = value!(self, 64, "mul.wide.s32", "{last_pass}, {step}");
             tests.push(is_regular);
-            tests.push(self.is_granted(Target { accesses, first, more: Some(more) }));
+            tests.push(self.is_granted(Target { accesses, first, more: Some(more), given: None }));
             proved[index] = Merged::Proved;
         }
         for at in 0..proved.len() {

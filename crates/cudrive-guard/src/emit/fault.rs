@@ -29,18 +29,32 @@ const NEAR_BYTES: i64 = 1 << 20;
 impl Writer<'_> {
     /// Makes these tests with one branch. Only after that does a thread work out which failed, or search for
     /// an address that is not where it was expected.
-    pub(super) fn test(&mut self, tests: &[Hoisted<'_>]) {
-        let (mut quick, mut predicates) = (Vec::new(), Vec::new());
+    pub(super) fn test<'a>(&mut self, tests: &[Hoisted<'a>]) {
+        let mut quick = Vec::new();
+        // Most tests have no predicate, and can be chained.
+        let chained = |test: &Hoisted<'a>| match (&test.check.test, test.accesses, test.check.guard)
+        {
+            (Test::Access(access), Some(accesses), None) => Some((access.clone(), accesses)),
+            _ => None,
+        };
+        let accesses: Vec<_> = tests.iter().filter_map(chained).map(|it| it.0).collect();
+        let mut all = self.are_aligned(accesses.iter());
         for test in tests {
-            match self.passes(test, Self::is_within_origins) {
-                Some(passes) => {
-                    quick.push(test);
-                    predicates.push(passes);
+            let passes = match chained(test) {
+                Some((Access { address, more, .. }, accesses)) => {
+                    self.is_within_origins(Target { accesses, first: address, more, given: all })
                 }
+                None => self
+                    .passes(test, Self::is_within_origins)
+                    .and_then(|own| self.combine("and", all.into_iter().chain([own]))),
+            };
+            match passes {
+                Some(_) => quick.push(test),
                 None => self.stop_unless_granted(test),
             }
+            all = passes.or(all);
         }
-        let Some(all) = self.combine("and", predicates) else { return };
+        let Some(all) = all.filter(|_| !quick.is_empty()) else { return };
         let (failed, resume) = (self.kernel.label(), self.kernel.label());
         put!(self, "@!{all} bra {failed};");
         let is_sure = quick.iter().all(|it| it.accesses.is_none_or(|it| it.is_sure));
@@ -48,13 +62,25 @@ impl Writer<'_> {
             put!(self, "{resume}:");
         }
         self.out_of_line(failed, |writer| {
+            let mut quick: Vec<_> = quick.into_iter().map(|test| writer.disguised(test)).collect();
             let last = quick.pop_if(|_| is_sure);
             quick.iter().for_each(|test| writer.stop_unless_granted(test));
             match last {
-                Some(test) => writer.stop(test),
+                Some(test) => writer.stop(&test),
                 None => put!(writer, "bra {resume};"),
             }
         });
+    }
+
+    /// The same test, in a form for which the assembler keeps no result of the first in a register.
+    fn disguised<'a>(&mut self, test: &Hoisted<'a>) -> Hoisted<'a> {
+        let mut check = test.check.clone();
+        if let Test::Access(Access { address, .. }) = &mut check.test {
+            let (bits, zero) = (address.bits, self.table_field(32, offset_of!(Header, zero)));
+            let zero = if bits == 64 { self.widened(zero) } else { zero };
+            *address = value!(self, bits, "xor.b{bits}", "{address}, {zero}");
+        }
+        Hoisted { check, accesses: test.accesses }
     }
 
     /// Whether a thread passes a test, with this way to place an address.
@@ -65,7 +91,8 @@ impl Writer<'_> {
     ) -> Option<Reg> {
         let holds = match (&test.check.test, test.accesses) {
             (&Test::Access(Access { address, offset, more, align, .. }), Some(accesses)) => {
-                let is_within = place(self, Target { accesses, first: address, more })?;
+                let is_within =
+                    place(self, Target { accesses, first: address, more, given: None })?;
                 let is_aligned = self.is_aligned(address, offset, align);
                 self.combine("and", is_aligned.into_iter().chain([is_within]))?
             }

@@ -1,12 +1,13 @@
 //! Tests of addresses against one range, and the search among all of a launch's.
 
+use std::collections::BTreeMap;
 use std::mem::offset_of;
 
 use cudrive_ptx::Space;
 
 use super::writer::{TABLE, Writer, put, value};
 use crate::inline::is_read_only;
-use crate::ir::{Reg, Role, VarId, Variable, space_name};
+use crate::ir::{Access, Reg, Role, VarId, Variable, space_name};
 use crate::origin::Origin;
 use crate::site::Accesses;
 use crate::table::{Header, Layout, Range, Root};
@@ -17,6 +18,8 @@ pub(super) struct Target<'a> {
     pub accesses: &'a Accesses,
     pub first: Reg,
     pub more: Option<Reg>,
+    /// A predicate that must hold too. Passing one from test to test costs no instruction.
+    pub given: Option<Reg>,
 }
 
 impl Variable {
@@ -38,6 +41,37 @@ impl Writer<'_> {
             let low = value!(self, bits, "and.b{bits}", "{address}, {mask}");
             value!(self, 1, "setp.eq.u{bits}", "{low}, {}", -offset & mask)
         })
+    }
+
+    /// Whether all of these are aligned, with one test for each alignment.
+    pub(super) fn are_aligned<'a>(
+        &mut self,
+        accesses: impl Iterator<Item = &'a Access>,
+    ) -> Option<Reg> {
+        let mut unions = BTreeMap::<u32, Reg>::new();
+        for &Access { address, offset, align, .. } in accesses.filter(|it| it.align > 1) {
+            let low = if address.bits == 32 {
+                address
+            } else {
+                value!(self, 32, "cvt.u32.u64", "{address}")
+            };
+            let low = value!(self, 32, "add.s32", "{low}, {}", offset.rem_euclid(align.into()));
+            let union =
+                unions.get(&align).map_or(low, |rest| value!(self, 32, "or.b32", "{rest}, {low}"));
+            unions.insert(align, union);
+        }
+        let tests: Vec<_> = unions
+            .into_iter()
+            .filter_map(|(align, bits)| self.is_aligned(bits, 0, align))
+            .collect();
+        self.combine("and", tests)
+    }
+
+    fn compare(&mut self, relation: &str, ty: &str, a: Reg, b: Reg, given: Option<Reg>) -> Reg {
+        match given {
+            Some(given) => value!(self, 1, "setp.{relation}.and.{ty}", "{a}, {b}, {given}"),
+            None => value!(self, 1, "setp.{relation}.{ty}", "{a}, {b}"),
+        }
     }
 
     /// Whether the target is within one of the ranges that it most likely points into, if there are any.
@@ -81,7 +115,7 @@ impl Writer<'_> {
         let ((from, to), first) = (target.accesses.extent(), target.first);
         let least = value!(self, 64, "sub.s64", "{start}, {from}");
         let most = value!(self, 64, "sub.s64", "{end}, {to}");
-        let is_above = value!(self, 1, "setp.ge.s64", "{first}, {least}");
+        let is_above = self.compare("ge", "s64", first, least, target.given);
         let is_within = value!(self, 1, "setp.le.and.s64", "{first}, {most}, {is_above}");
         target.more.map_or(is_within, |more| {
             let last = value!(self, 64, "add.s64", "{first}, {more}");
@@ -144,7 +178,7 @@ impl Writer<'_> {
     }
 
     fn is_within_variable(&mut self, target: Target<'_>, id: VarId) -> Option<Reg> {
-        let Target { accesses, first, more } = target;
+        let Target { accesses, first, more, given } = target;
         if !self.may_reach(accesses, id) {
             return None;
         }
@@ -160,7 +194,7 @@ impl Writer<'_> {
         let distance = value!(self, 32, "sub.s32", "{first}, {least}");
         let places = value!(self, 32, "sub.s32", "{size}, {}", to - from - 1);
         let places = value!(self, 32, "max.s32", "{places}, 0");
-        let is_within = value!(self, 1, "setp.lt.u32", "{distance}, {places}");
+        let is_within = self.compare("lt", "u32", distance, places, given);
         Some(more.map_or(is_within, |more| {
             let [distance, places] =
                 [distance, places].map(|it| value!(self, 64, "cvt.u64.u32", "{it}"));
