@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cudrive_guard::table::{self, ADDRESSES, ModuleVariable, Range};
 use cudrive_guard::{Granted, Options};
 
-use super::watch::Plan;
+use super::description::Plan;
 use crate::backend::{self, DeviceCopy, Function, Route, Rows};
 use crate::core::{Allocation, Kernel, Mode, Region, Stream, Work};
 use crate::{Error, ErrorKind, Program, Result};

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use cudrive_guard::table::{Header, Image, Layout, Range, Root};
+use cudrive_guard::table::{Header, Image, Range, Root};
 use smallvec::SmallVec;
 
 use super::code::{Code, upload_sorted};
+use super::description::{Description, NO_ARGUMENT};
 use super::mailbox::Lease;
-use super::watch::{Description, NO_ARGUMENT, Watch};
+use super::watch::Watch;
 use super::{Form, MAILBOX_PARAMETER};
 use crate::Result;
 use crate::backend::{BufferRange, Shape};
@@ -27,30 +28,23 @@ fn unnamed(address: u64, bytes: usize, writes: bool) -> BufferRange {
     BufferRange { position: NO_ARGUMENT, address, bytes, writes, element: Element::of::<u8>() }
 }
 
-/// What a launch uses, and the part of that which has addresses.
-#[inline]
-fn gather<'a>(
+/// Visits each buffer that a launch uses, with its argument's position.
+#[inline(always)]
+fn for_each_buffer<'a>(
     args: &[RawArg<'a>],
     exports: &'a [StreamExport],
-) -> (Uses<'a>, SmallVec<[BufferRange; 4]>) {
-    let (mut uses, mut ranges) = (Uses::new(), SmallVec::new());
-    let mut add = |position, buffer: &BufferArg<'a>| {
-        uses.push(buffer.as_use());
-        if !buffer.region.allocation.is_image {
-            ranges.push(buffer.as_range(position));
-        }
-    };
+    mut visit: impl FnMut(usize, &BufferArg<'a>),
+) {
     for (position, arg) in args.iter().enumerate() {
         match arg.buffer() {
-            Some(buffer) => add(position, buffer),
-            None if arg.is_struct() => arg.buffers().iter().for_each(|it| add(position, it)),
+            Some(buffer) => visit(position, buffer),
+            None if arg.is_struct() => arg.buffers().iter().for_each(|it| visit(position, it)),
             None => {}
         }
     }
     for export in exports {
-        add(NO_ARGUMENT, &BufferArg::of::<u8>(export.region.as_region(), export.is_writable));
+        visit(NO_ARGUMENT, &BufferArg::of::<u8>(export.region.as_region(), export.is_writable));
     }
-    (uses, ranges)
 }
 
 /// The granted range that a word of an argument points into, or nearest to. Only these can be chosen, so a
@@ -96,8 +90,10 @@ impl Stream {
             Some(form) => self.launch_form(form, shape, args, &exports),
             None => {
                 let launch = CheckedLaunch { kernel, shape, args, variables: &[] };
+                let mut uses = Uses::new();
+                for_each_buffer(args, &exports, |_, buffer| uses.push(buffer.as_use()));
                 // SAFETY: the device refuses any access outside the arguments and the exports.
-                unsafe { self.submit(&gather(args, &exports).0, Work::Launch(&launch)) }
+                unsafe { self.submit(&uses, Work::Launch(&launch)) }
             }
         })
     }
@@ -111,26 +107,86 @@ impl Stream {
     ) -> Result<()> {
         static LAUNCHES: AtomicU64 = AtomicU64::new(0);
         code.refresh_constants(self, kernel)?;
-        let (layout, spilled): (&Layout, Arc<Allocation>);
-        layout = &code.plan.guarded.layout;
-        let (mut uses, ranges) = gather(args, exports);
-        let mut table = SmallVec::<[u64; 32]>::from_elem(0, layout.bytes() / 8);
-        let (header, rest) =
-            bytemuck::cast_slice_mut::<_, u8>(&mut table).split_at_mut(size_of::<Header>());
+        let (mut lease, mut recorded) = (None, None);
+        let description = match self.is_recording() {
+            true => recorded.insert(Description::new(&code.plan)),
+            false => lease.insert(Lease::take(self.context())?).describe(&code.plan),
+        };
+        (description.shared_bytes, description.is_cooperative) =
+            (shape.shared_bytes, shape.cooperative);
+        // Only a graph's launches share a mailbox, and must be told apart.
+        description.id =
+            if self.is_recording() { LAUNCHES.fetch_add(1, Ordering::Relaxed) } else { 0 };
+        // It outlives the uses.
+        let spilled: Option<Arc<Allocation>>;
+        let mut uses = Uses::new();
+        for_each_buffer(args, exports, |position, buffer| {
+            uses.push(buffer.as_use());
+            if !buffer.region.allocation.is_image {
+                description.ranges.push(buffer.as_range(position));
+            }
+        });
+        let (mut short, mut long) = ([0_u64; 32], Vec::new());
+        let words = code.plan.guarded.layout.bytes() / 8;
+        let table = short.get_mut(..words).unwrap_or_else(|| {
+            long.resize(words, 0);
+            &mut long
+        });
+        spilled = self.fill_table(bytemuck::cast_slice_mut(table), code, args, description)?;
+        let sorted = spilled.as_ref().or(code.sorted.as_ref());
+        if let Some(sorted) = sorted {
+            uses.push(Region::whole(sorted).using(Mode::Read));
+        }
+        let mut variables = Vec::new();
+        if kernel.0.runs_on_host {
+            let own = code.plan.variables.iter();
+            variables.extend(own.map(|it| {
+                unnamed(it.range.start, (it.range.end - it.range.start) as usize, it.is_writable)
+            }));
+            variables.extend(sorted.map(|it| unnamed(it.address(), it.bytes(), false)));
+        }
+
+        let (mailbox, parameter) = match (&lease, recorded, self.recorder()) {
+            (Some(lease), ..) => (lease.address(), 0),
+            (None, Some(launch), Some(recorder)) => {
+                (recorder.note_guarded_launch(self, launch)?, MAILBOX_PARAMETER)
+            }
+            _ => unreachable!("a stream that records has a recorder"),
+        };
+        let mut all = SmallVec::<[RawArg<'_>; 10]>::new();
+        all.extend_from_slice(args);
+        all.push(RawArg::of_typed_parameter(&mailbox, parameter));
+        all.push(RawArg::of_bytes(bytemuck::cast_slice(table)));
+        let launch = CheckedLaunch { kernel, shape, args: &all, variables: &variables };
+        // SAFETY: the pass confines the kernel to the table's ranges and images, each in its mode, and to its
+        // module's variables and its mailbox. All of the table's are among the uses, or are such variables.
+        unsafe { self.submit_watched(&uses, Work::Launch(&launch), lease.map(Watch::of_launch)) }
+    }
+
+    /// Grants the description's ranges in a table of zeros, and completes the description. It gives the device
+    /// memory that holds those which do not fit, with the module's variables.
+    #[inline]
+    fn fill_table(
+        &self,
+        table: &mut [u8],
+        code: &Code,
+        args: &[RawArg<'_>],
+        description: &mut Description,
+    ) -> Result<Option<Arc<Allocation>>> {
+        let layout = &code.plan.guarded.layout;
+        let (header, rest) = table.split_at_mut(size_of::<Header>());
         let (listed, images) = rest.split_at_mut(layout.images_offset() - size_of::<Header>());
         let (listed, images): (&mut [Range], &mut [Image]) =
             (bytemuck::cast_slice_mut(listed), bytemuck::cast_slice_mut(images));
-
-        let (mut roots, mut count, mut sorted) =
-            (SmallVec::new(), layout.roots.len(), code.sorted.as_ref());
+        let (mut count, mut spilled) = (layout.roots.len(), None);
         for (entry, &root) in listed.iter_mut().zip(&layout.roots) {
-            let (start, range) = resolve(root, args, &ranges, code);
-            roots.push(start);
+            let (start, range) = resolve(root, args, &description.ranges, code);
+            description.roots.push(start);
             *entry = range;
         }
         if layout.searches {
             let mut rest = Vec::new();
-            for range in ranges.iter().map(range_of) {
+            for range in description.ranges.iter().map(range_of) {
                 if listed[..count].contains(&range) {
                 } else if let Some(entry) = listed.get_mut(count) {
                     (*entry, count) = (range, count + 1);
@@ -140,58 +196,22 @@ impl Stream {
             }
             if !rest.is_empty() {
                 rest.extend(code.plan.variable_ranges());
-                spilled = upload_sorted(&self.immediate_in(self.context())?, rest)?;
-                sorted = Some(&spilled);
+                spilled = Some(upload_sorted(&self.immediate_in(self.context())?, rest)?);
             }
         }
         for (entry, &parameter) in images.iter_mut().zip(&layout.images) {
             *entry = args[parameter].image().unwrap_or_default();
+            description.images.push(*entry);
         }
-        let id = LAUNCHES.fetch_add(1, Ordering::Relaxed);
+        let sorted = spilled.as_ref().or(code.sorted.as_ref());
         *bytemuck::from_bytes_mut(header) = Header {
-            launch: id,
+            launch: description.id,
             sorted: sorted.map_or(0, |it| it.address()),
             sorted_count: sorted.map_or(0, |it| it.bytes() / size_of::<Range>()) as u32,
             count: count as u32,
             zero: 0,
-            is_cooperative: shape.cooperative.into(),
+            is_cooperative: description.is_cooperative.into(),
         };
-        uses.extend(sorted.map(|it| Region::whole(it).using(Mode::Read)));
-        let mut variables = Vec::new();
-        if kernel.0.runs_on_host {
-            let own = code.plan.variables.iter();
-            variables.extend(own.map(|it| {
-                unnamed(it.range.start, (it.range.end - it.range.start) as usize, it.is_writable)
-            }));
-            variables.extend(sorted.map(|it| unnamed(it.address(), it.bytes(), false)));
-        }
-        let (plan, images) = (code.plan.clone(), images.to_vec());
-        let description = Description {
-            id,
-            plan,
-            ranges,
-            roots,
-            images,
-            shared_bytes: shape.shared_bytes,
-            is_cooperative: shape.cooperative,
-        };
-
-        let (mailbox, watch) = match self.recorder() {
-            Some(recorder) => (recorder.note_guarded_launch(self, description)?, None),
-            None => {
-                let lease = Lease::take(self.context())?;
-                (lease.address(), Some(Watch::of_launch(lease, description)))
-            }
-        };
-        let mut all = SmallVec::<[RawArg<'_>; 10]>::from_slice(args);
-        all.push(RawArg::of_typed_parameter(
-            &mailbox,
-            if watch.is_some() { 0 } else { MAILBOX_PARAMETER },
-        ));
-        all.push(RawArg::of_bytes(bytemuck::cast_slice(&table)));
-        let launch = CheckedLaunch { kernel, shape, args: &all, variables: &variables };
-        // SAFETY: the pass confines the kernel to the table's ranges and images, each in its mode, and to its
-        // module's variables and its mailbox. All of the table's are among the uses, or are such variables.
-        unsafe { self.submit_watched(&uses, Work::Launch(&launch), watch) }
+        Ok(spilled)
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use cudrive_guard::table::{Mailbox, Record};
 use parking_lot::Mutex;
 
+use super::description::{Description, Plan};
 use crate::backend::{Backend, Block, DeviceCopy, Fill, Route, Rows, Space, Word};
 use crate::core::Context;
 use crate::core::status::journal;
@@ -29,12 +30,14 @@ pub(in crate::core) struct Mailboxes {
     backend: Arc<dyn Backend>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
 struct Place {
     mailbox: u64,
     record: Block,
     /// A launch has written to the mailbox, which must be reset before the next.
     is_used: bool,
+    /// The last launch that had it to itself. The next writes over this, and so allocates nothing.
+    launch: Option<Box<Description>>,
 }
 
 /// What the context keeps.
@@ -78,7 +81,7 @@ impl Mailboxes {
             let offset = index * size_of::<Record>();
             let record =
                 Block { address: records.address + offset as u64, host: records.host + offset };
-            Place { mailbox: first + (index * MAILBOX_BYTES) as u64, record, is_used: false }
+            Place { mailbox: first + (index * MAILBOX_BYTES) as u64, record, ..Place::default() }
         });
         let mailbox = |place: Place| Mailbox {
             record: place.record.address,
@@ -144,6 +147,18 @@ impl Lease {
 
     pub fn address(&self) -> u64 {
         self.place.mailbox
+    }
+
+    /// An empty description for the launch that is to have it.
+    #[inline]
+    pub(super) fn describe(&mut self, plan: &Arc<Plan>) -> &mut Description {
+        let launch = self.place.launch.get_or_insert_with(|| Box::new(Description::new(plan)));
+        launch.reset(plan);
+        launch
+    }
+
+    pub(super) fn launch(&self) -> Option<&Description> {
+        self.place.launch.as_deref()
     }
 
     pub fn pool(&self) -> &Arc<Mailboxes> {
@@ -222,6 +237,6 @@ impl Drop for Lease {
                     .write_volatile(Record::default())
             };
         }
-        self.pool.free.lock().push(self.place);
+        self.pool.free.lock().push(std::mem::take(&mut self.place));
     }
 }

@@ -4,6 +4,7 @@
 //! watches for faults. A device that survives faults checks each access itself, and so runs the plain kernel.
 
 mod code;
+mod description;
 mod launch;
 mod mailbox;
 mod watch;
@@ -12,8 +13,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(super) use code::Code;
+pub(super) use description::Description;
 pub(super) use mailbox::Mailboxes;
-pub(super) use watch::{Description, Watch};
+pub(super) use watch::Watch;
 
 use super::{Context, Grid, Kernel, Module, RawArg, Stream};
 use crate::{ErrorKind, KernelInfo, Result};

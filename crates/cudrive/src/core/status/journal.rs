@@ -176,7 +176,7 @@ impl Journal {
         {
             // SAFETY: its work has ended, or its context is lost.
             self.is_dirty = unsafe { entry.apply(self.is_dirty) };
-            self.entries.drain(..1);
+            self.entries.pop_front();
         }
         let latest = self.entries.front().map_or(ADDED.load(Ordering::Relaxed), |it| it.number - 1);
         APPLIED.store(latest, Ordering::Release);

@@ -142,6 +142,7 @@ pub(in crate::core) struct PoisonUse {
 }
 
 impl PoisonUse {
+    #[inline]
     pub fn of(Use { region, mode, .. }: &Use<'_>) -> Option<Self> {
         let allocation = region.allocation;
         let matters = *mode != Mode::Read
@@ -179,7 +180,7 @@ impl PoisonUse {
     }
 }
 
-pub(in crate::core) type PoisonUses = SmallVec<[PoisonUse; 4]>;
+pub(in crate::core) type PoisonUses = SmallVec<[PoisonUse; 2]>;
 
 /// The uses of several operations, by their memory.
 #[derive(Default)]

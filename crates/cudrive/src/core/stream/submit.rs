@@ -157,15 +157,16 @@ impl Stream {
 
     #[inline(never)]
     fn poison_uses(&self, uses: &[Use<'_>], kernels: &[Kernel]) -> PoisonUses {
-        let mut all: PoisonUses = uses.iter().filter_map(PoisonUse::of).collect();
-        all.extend(
-            kernels
-                .iter()
-                .filter_map(|it| it.module().poison_of_launches())
-                .map(PoisonUse::of_target),
-        );
+        let mut all = PoisonUses::new();
+        uses.iter().filter_map(PoisonUse::of).for_each(|it| all.push(it));
+        for poison in kernels.iter().filter_map(|it| it.module().poison_of_launches()) {
+            all.push(PoisonUse::of_target(poison));
+        }
         if !kernels.is_empty() {
-            all.extend(self.exported().iter().filter_map(|it| PoisonUse::of(&it.as_use())));
+            self.exported()
+                .iter()
+                .filter_map(|it| PoisonUse::of(&it.as_use()))
+                .for_each(|it| all.push(it));
         }
         all
     }
