@@ -39,6 +39,7 @@ mod report;
 use std::sync::Arc;
 
 use cudrive_ptx::Module;
+pub use inline::is_literal;
 pub use place::Refusal;
 pub use report::{Granted, Launch};
 

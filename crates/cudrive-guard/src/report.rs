@@ -183,7 +183,14 @@ impl Guarded {
         } else {
             format!("{verb} out of bounds: {place}")
         };
-        let is_stray = is_global && !is_own && !accesses.is_sure && what.contains("out of bounds");
+        // A pointer in a struct has a sure origin, but need not lie in any argument.
+        let is_from_argument = |origin: &Origin| match (origin, &meant) {
+            (Origin::Root(root), Some(it)) => it.argument.is_some_and(|it| it.0 == root.parameter),
+            (Origin::Root(_), None) => false,
+            (Origin::Variable(_), _) => true,
+        };
+        let is_placed = accesses.is_sure && accesses.origins.iter().any(is_from_argument);
+        let is_stray = is_global && !is_own && !is_placed && what.contains("out of bounds");
         (what, member.place, is_stray.then(|| wording::EXPORT_ADVICE.into()))
     }
 

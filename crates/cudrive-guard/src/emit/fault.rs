@@ -3,7 +3,7 @@
 //! A thread that faults exits. Barriers and shuffles do not wait for such threads, and a loop that might
 //! depend on one looks at the launch's mailbox now and then.
 //!
-//! Each site calls the function that reports, and then exits by itself. A branch to shared code would make that
+//! Each site reports and exits by itself. A branch to shared code would make that
 //! the only point where all paths meet, and the assembler would no longer bring a warp together sooner.
 
 use std::mem::offset_of;
@@ -12,15 +12,13 @@ use cudrive_ptx::Space;
 
 use super::range::Target;
 use super::segment::Hoisted;
-use super::writer::{Writer, put, value};
+use super::writer::{REPORT, REPORT_ARGUMENTS, Writer, put, value};
 use crate::ir::{Access, Reg, Test, VarId, Violation};
 use crate::origin::Origin;
 use crate::place::Place;
 use crate::site::{Accesses, Site};
 use crate::table::{Header, Mailbox};
 
-/// The function of `report.ptx`.
-const REPORT: &str = "$guard_report";
 /// A waiting thread looks for another's fault once in 2^this passes.
 const POLL_BITS: u32 = 10;
 /// A generic address that is further than this from every variable is taken for a global one.
@@ -150,12 +148,20 @@ impl Writer<'_> {
         let (site, or_zero) =
             (self.sites.len(), |reg: Option<&Reg>| reg.map_or("0".into(), Reg::to_string));
         let [a, b, c] = [0, 1, 2].map(|index| or_zero(values.get(index)));
-        put!(
-            self,
-            "call {REPORT}, ({mailbox}, {launch}, {site}, {}, {a}, {b}, {c});",
-            or_zero(variable.as_ref())
-        );
-        put!(self, "exit;");
+        let values = [
+            mailbox.to_string(),
+            launch.to_string(),
+            site.to_string(),
+            or_zero(variable.as_ref()),
+            a,
+            b,
+            c,
+        ];
+        put!(self, "{{");
+        for ((bits, name), value) in REPORT_ARGUMENTS.iter().zip(values) {
+            put!(self, ".reg .b{bits} {name}; mov.b{bits} {name}, {value};");
+        }
+        put!(self, "{REPORT} }}");
     }
 
     /// The device's own variables that an address of this space can name.

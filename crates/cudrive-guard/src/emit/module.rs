@@ -2,7 +2,7 @@
 
 use cudrive_ptx::{Linkage, Space};
 
-use super::writer::{IMAGES, List, MAILBOX, TABLE, Writer, put};
+use super::writer::{IMAGES, List, MAILBOX, REPORT, REPORT_ARGUMENTS, TABLE, Writer, put};
 use crate::Options;
 use crate::inline::is_read_only;
 use crate::ir::{Kernel, Role, space_name};
@@ -15,6 +15,8 @@ const PARAMETER_BYTES: [u64; 2] = [4096, 32764];
 /// A kernel that searches has room for this many exports beside its arguments. More go to device memory.
 const SPARE_FOR_EXPORTS: usize = 6;
 const MAX_SPARE: usize = 32;
+/// A call anywhere in a kernel costs its loops registers, but a copy at each site takes time to assemble.
+const MAX_INLINE_REPORTS: usize = 64;
 /// The first version with `vote.sync`, which the checks use.
 const OLDEST_VERSION: (u32, u32) = (6, 0);
 
@@ -44,9 +46,7 @@ pub(super) fn finish(
     if let bytes @ 1.. = 8 * writer.layout.globals.len() {
         put!(writer, ".visible .const .align 8 .b8 {ADDRESSES}[{bytes}];");
     }
-    if !writer.sites.is_empty() {
-        writer.text += include_str!("report.ptx");
-    }
+    let report = writer.report();
     writer.declare(|space| space != Space::Local);
     writer.signature(options);
     put!(writer, "{{");
@@ -58,7 +58,8 @@ pub(super) fn finish(
         }
     }
     writer.declare(|space| space == Space::Local);
-    let body = body.replace(IMAGES, &writer.layout.images_offset().to_string());
+    let body =
+        body.replace(IMAGES, &writer.layout.images_offset().to_string()).replace(REPORT, &report);
     Ok((writer.text + &body + "}\n", writer.layout, writer.sites))
 }
 
@@ -101,6 +102,18 @@ fn fit_table(kernel: &Kernel, layout: &mut Layout, room: u64) -> Result<(), Refu
 }
 
 impl Writer<'_> {
+    /// What each site ends with. It declares a function for that if there are many.
+    fn report(&mut self) -> String {
+        let lines = include_str!("report.ptx").lines().map(str::trim);
+        let block = String::from_iter(lines.filter(|it| !it.starts_with("//")));
+        if self.sites.len() <= MAX_INLINE_REPORTS {
+            return block;
+        }
+        let declared = REPORT_ARGUMENTS.map(|(bits, name)| format!(".reg .b{bits} {name}"));
+        put!(self, ".func $guard_report({}) {block}", List(&declared));
+        format!("call $guard_report, ({}); exit;", List(&REPORT_ARGUMENTS.map(|it| it.1)))
+    }
+
     fn declare(&mut self, is_wanted: fn(Space) -> bool) {
         for id in self.used.clone() {
             let it = self.kernel.variable(id).clone();

@@ -17,6 +17,18 @@ pub(super) const MAILBOX: &str = "$guard_mailbox";
 pub(super) const TABLE: &str = "$guard_table";
 /// Stands for the offset of the image table, until the number of ranges before it is known.
 pub(super) const IMAGES: &str = "<images>";
+/// Stands for `report.ptx` or a call of it, until the number of sites is known.
+pub(super) const REPORT: &str = "<report>";
+/// The width and the name of each register that it reads.
+pub(super) const REPORT_ARGUMENTS: [(u8, &str); 7] = [
+    (64, "%mailbox"),
+    (64, "%launch"),
+    (32, "%site"),
+    (32, "%variable"),
+    (64, "%first"),
+    (64, "%second"),
+    (64, "%third"),
+];
 const MAX_TEXT_BYTES: usize = 1 << 27;
 
 /// Adds a line.

@@ -11,6 +11,7 @@ mod symbols;
 use std::slice;
 use std::sync::Arc;
 
+pub use self::symbols::is_literal;
 use cudrive_ptx::{Function, Instruction, Loc, Module, Space, Span, Statement};
 use foldhash::HashMap;
 pub(crate) use symbols::is_read_only;

@@ -95,7 +95,12 @@ impl<'a> Symbols<'a> {
 
 /// Whether kernels may only read this variable of their module.
 pub(crate) fn is_read_only(symbol: &str, space: Space) -> bool {
-    space == Space::Const || LITERALS.iter().any(|prefix| symbol.starts_with(prefix))
+    space == Space::Const || is_literal(symbol)
+}
+
+/// Whether a compiler gives this name to its strings and tables, which nothing may write.
+pub fn is_literal(symbol: &str) -> bool {
+    LITERALS.iter().any(|prefix| symbol.starts_with(prefix))
 }
 
 /// The string that a read-only array of bytes starts with.

@@ -36,6 +36,7 @@ mod code;
 mod guard;
 mod loading;
 pub mod lookup;
+mod variable_use;
 
 #[cfg(test)]
 mod tests;
@@ -50,3 +51,4 @@ pub use self::info::{KernelInfo, VariableInfo};
 pub use self::loading::Format;
 pub use self::parameter::{ImageParameter, ParameterInfo, ParameterKind};
 pub use self::parameter_type::{ElementType, ParameterType, Passing};
+pub use self::variable_use::{VariableUse, VariableUsers};

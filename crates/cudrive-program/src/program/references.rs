@@ -51,6 +51,13 @@ impl<'a> References<'a> {
         Self { symbols }
     }
 
+    /// Each function or variable, with each name that it mentions.
+    pub fn mentions(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.symbols
+            .iter()
+            .flat_map(|(&user, it)| it.mentions.iter().map(move |&name| (user, name)))
+    }
+
     /// The names that are declared and mentioned but not defined, sorted.
     pub fn undefined(&self) -> Vec<&'a str> {
         let mentioned = self.symbols.values().flat_map(|symbol| &symbol.mentions).copied();
@@ -82,6 +89,17 @@ impl<'a> References<'a> {
     }
 }
 
+/// The register, variable or function that an operand names, if it has just one.
+pub(super) fn name_in<'a>(module: &'a Module, operand: &Operand) -> Option<&'a str> {
+    match *operand {
+        Operand::Name(name)
+        | Operand::Offset { name, .. }
+        | Operand::Address { base: Some(name), .. }
+        | Operand::Element { array: name, .. } => Some(&module[name]),
+        _ => None,
+    }
+}
+
 impl<'a> Symbol<'a> {
     fn scan(&mut self, module: &'a Module, function: &'a Function) {
         for statement in function.statements() {
@@ -90,13 +108,7 @@ impl<'a> Symbol<'a> {
                     self.shared.push(variable);
                 }
                 Statement::Instruction(instruction) => {
-                    let names = instruction.operands.iter().filter_map(|operand| match *operand {
-                        Operand::Name(name)
-                        | Operand::Offset { name, .. }
-                        | Operand::Address { base: Some(name), .. }
-                        | Operand::Element { array: name, .. } => Some(&module[name]),
-                        _ => None,
-                    });
+                    let names = instruction.operands.iter().filter_map(|it| name_in(module, it));
                     // Compilers start only registers with `%`. Skipping them keeps the set small.
                     self.mentions.extend(names.filter(|name| !name.starts_with('%')));
                 }

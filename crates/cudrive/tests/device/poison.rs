@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cudrive::ErrorKind::{KernelFault, Stopped};
-use cudrive::{Context, ContextOptions, DeviceVec, Grid, Result, Source, Stream, ViewMut};
+use cudrive::{Context, ContextOptions, DeviceVec, Grid, Result, Stream, ViewMut};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
 use crate::fixtures::{Gate, Mix, common, kernel};
@@ -12,7 +12,7 @@ pub fn cases() -> Vec<Case> {
     cases! {
         cpu: it_stays_until_it_is_overwritten, it_passes_to_what_is_computed_from_it,
             every_way_to_the_host_reports_it, a_stopped_kernel_leaves_it_too, a_replay_leaves_it_too,
-            exports_and_variables_get_it, the_next_owner_of_the_memory_does_not;
+            exports_get_it, the_next_owner_of_the_memory_does_not;
     }
 }
 
@@ -123,7 +123,7 @@ fn a_replay_leaves_it_too(context: &Context) -> Outcome {
     Ok(())
 }
 
-fn exports_and_variables_get_it(context: &Context) -> Outcome {
+fn exports_get_it(context: &Context) -> Outcome {
     let (stream, module) = (context.stream()?, common(context)?);
     let (mut written, read) = (stream.zeros::<u8>(4)?, stream.zeros::<u8>(4)?);
     let exports = (stream.export(&mut written)?, stream.export_shared(&read)?);
@@ -135,12 +135,8 @@ fn exports_and_variables_get_it(context: &Context) -> Outcome {
     refused(stream.download(&written), KernelFault, WORDS);
     assert_eq!(stream.download(&read)?, [0; 4]);
 
-    refused(stream.download(&module.variable::<u32>("counter")?), KernelFault, WORDS);
-    assert_eq!(stream.download(&module.variable::<u32>("steps")?)?, [0; 3]);
-    stream.fill(&mut module.variable::<u32>("counter")?, 2)?;
-    assert_eq!(stream.download(&module.variable::<u32>("counter")?)?, [2]);
-    let other = context.compile(&Source::new("__device__ int kept = 3;"))?;
-    assert_eq!(stream.download(&other.variable::<i32>("kept")?)?, [3]);
+    // That kernel does not name it.
+    assert_eq!(stream.download(&module.variable::<u32>("counter")?)?, [5]);
     Ok(())
 }
 

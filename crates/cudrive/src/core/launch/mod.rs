@@ -134,7 +134,8 @@ impl Stream {
         let is_tracked = self.is_recording()
             || recording::is_recording_here()
             || self.context().survives_faults()
-            || self.has_exports();
+            || self.has_exports()
+            || kernel.may_meet_poison();
         let launch = CheckedLaunch { kernel, shape, args, variables: &[] };
         if is_plain && !is_tracked { launch.submit_plainly(self) } else { launch.submit(self) }
     }

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::backend::{Function, Resources};
 use crate::core::guard::Form;
+use crate::core::status::PoisonUse;
 use crate::occupancy::{Calculator, Occupancy};
 use crate::order::LastLaunch;
 use crate::{Context, Error, ErrorKind, Grid, KernelInfo, Module, Result};
@@ -33,6 +34,7 @@ pub(in crate::core) struct Loaded {
     /// The dynamic shared memory that it may use now.
     allowed_shared_bytes: AtomicUsize,
     best_block_size: OnceLock<u32>,
+    poison_uses: OnceLock<Box<[PoisonUse]>>,
 }
 
 impl Kernel {
@@ -52,12 +54,25 @@ impl Kernel {
             resources,
             allowed_shared_bytes: AtomicUsize::new(allowed),
             best_block_size: OnceLock::new(),
+            poison_uses: OnceLock::new(),
         }))
     }
 
     /// The same kernel with other code, which its module keeps.
     pub(in crate::core) fn with_function(&self, function: Arc<dyn Function>) -> Self {
         Self::new(self.module(), self.info(), function)
+    }
+
+    /// Its uses of its module's variables.
+    #[inline]
+    pub(in crate::core) fn poison_uses(&self) -> &[PoisonUse] {
+        self.0.poison_uses.get_or_init(|| self.module().poison_uses(self.info().symbol()))
+    }
+
+    /// Whether any of its module's variables is poisoned, or may be.
+    #[inline]
+    pub(in crate::core) fn may_meet_poison(&self) -> bool {
+        self.module().poison(false).is_suspect()
     }
 
     /// Its C++ name, or else its symbol.

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use kernel::Kernel;
 use parking_lot::Mutex;
@@ -16,8 +16,9 @@ use super::guard::Code;
 use super::memory::{Allocation, Origin};
 use super::status::Poison;
 use crate::backend::{self, Block, Space};
+use crate::core::status::PoisonUse;
 use crate::order::{Access, Entry};
-use crate::program::lookup;
+use crate::program::{VariableUsers, lookup};
 use crate::{Arch, Error, ErrorKind, KernelInfo, Program, Result, Source, VariableInfo};
 
 /// Code that is loaded in a context. Clones are cheap.
@@ -45,7 +46,8 @@ struct Loaded {
     entry: Entry,
     /// That of its global variables, and that of its constants, which kernels cannot write.
     poison: [Arc<Poison>; 2],
-    has_global_variables: bool,
+    /// It is `None` if there is no PTX to tell.
+    variable_users: OnceLock<Option<VariableUsers>>,
     programs: Vec<Program>,
     context: Context,
 }
@@ -88,10 +90,7 @@ impl Context {
             code,
             entry,
             poison,
-            has_global_variables: programs
-                .iter()
-                .flat_map(Program::variables)
-                .any(|it| !it.is_constant()),
+            variable_users: OnceLock::new(),
             programs,
             context: self.clone(),
         })))
@@ -199,10 +198,27 @@ impl Module {
         &self.0.poison[usize::from(of_constants)]
     }
 
-    /// That of the variables which its kernels can write, if it has any.
-    #[inline]
-    pub(super) fn poison_of_launches(&self) -> Option<&Arc<Poison>> {
-        self.0.has_global_variables.then(|| self.poison(false))
+    /// How a launch of the kernel with this symbol uses the poison of the global variables.
+    fn poison_uses(&self, symbol: &str) -> Box<[PoisonUse]> {
+        let poison = self.poison(false);
+        if self.programs().iter().flat_map(Program::variables).all(VariableInfo::is_constant) {
+            return Box::default();
+        }
+        let Some(users) = self.0.variable_users.get_or_init(|| VariableUsers::of(self.programs()))
+        else {
+            return [PoisonUse::of_target(poison)].into();
+        };
+        // A linker drops variables that nothing names.
+        let located = users.of_kernel(symbol).filter_map(|it| {
+            let (address, bytes) = self.locate_variable(&it.symbol).ok()?;
+            Some(PoisonUse::of_variable(
+                poison,
+                address..address + bytes as u64,
+                &it.symbol,
+                it.is_written,
+            ))
+        });
+        located.collect()
     }
 
     pub(super) fn entry(&self) -> &Entry {

@@ -17,6 +17,7 @@ use super::journal;
 use crate::backend::Queue;
 use crate::core::memory::Origin;
 use crate::core::{Allocation, Mode, Region, Stream, Use};
+use crate::program::demangle_quoted;
 use crate::{Error, Result};
 
 /// The poisoned addresses of an allocation, or of a module's variables, each with its fault.
@@ -56,7 +57,7 @@ impl Poison {
 
     /// Whether it has any, or may get some from the journal.
     #[inline]
-    fn is_suspect(&self) -> bool {
+    pub fn is_suspect(&self) -> bool {
         // In this order, since an entry is applied before it stops being pending.
         journal::is_pending(self.entry.load(Ordering::Acquire))
             || self.has_any.load(Ordering::Acquire)
@@ -67,8 +68,14 @@ impl Poison {
             return Ok(());
         }
         let (poison, range) = (self.clone(), range.clone());
-        let read =
-            PoisonUse { poison, range: range.clone(), reads: true, writes: false, replaces: false };
+        let read = PoisonUse {
+            poison,
+            range: range.clone(),
+            reads: true,
+            writes: false,
+            replaces: false,
+            variable: None,
+        };
         journal::update(&[read]);
         self.cause(&range).map_or(Ok(()), |fault| {
             Err(fault
@@ -139,6 +146,8 @@ pub(in crate::core) struct PoisonUse {
     writes: bool,
     /// Nothing that was there is left.
     replaces: bool,
+    /// The symbol of the variable, if a kernel names it. An error must say so, since no argument leads there.
+    variable: Option<Arc<String>>,
 }
 
 impl PoisonUse {
@@ -154,6 +163,7 @@ impl PoisonUse {
             reads: *mode != Mode::Overwrite,
             writes: *mode != Mode::Read,
             replaces: *mode == Mode::Overwrite,
+            variable: None,
         })
     }
 
@@ -172,11 +182,28 @@ impl PoisonUse {
         }
     }
 
-    /// Memory that is poisoned by a failure, and passes none on. For a module's variables, that keeps
-    /// one fault from poisoning every later launch of its kernels.
+    /// A kernel's use of one of its module's variables.
+    pub fn of_variable(
+        poison: &Arc<Poison>,
+        range: Range<u64>,
+        symbol: &str,
+        writes: bool,
+    ) -> Self {
+        let (poison, variable) = (poison.clone(), Some(Arc::new(symbol.to_owned())));
+        Self { poison, range, reads: true, writes, replaces: false, variable }
+    }
+
+    /// Memory that is poisoned by a failure, and passes none on.
     pub fn of_target(poison: &Arc<Poison>) -> Self {
         let poison = poison.clone();
-        Self { poison, range: EVERYWHERE, reads: false, writes: true, replaces: false }
+        Self {
+            poison,
+            range: EVERYWHERE,
+            reads: false,
+            writes: true,
+            replaces: false,
+            variable: None,
+        }
     }
 }
 
@@ -221,8 +248,25 @@ pub(in crate::core) fn pass_on(queue: &dyn Queue, uses: PoisonUses, is_whole: bo
 
 /// Passes poison through an operation that has ended, with this fault of its own.
 pub(super) fn apply(uses: &[PoisonUse], fault: Option<Error>, is_whole: bool) {
-    let inputs = uses.iter().filter(|it| it.reads);
-    let fault = inputs.filter_map(|it| it.poison.cause(&it.range)).next().or(fault);
+    // A graph may reset a variable before its kernels read it.
+    let is_reset = |it: &PoisonUse| {
+        let covers = |other: &PoisonUse| {
+            other.range.start <= it.range.start && it.range.end <= other.range.end
+        };
+        uses.iter()
+            .any(|other| other.replaces && Arc::ptr_eq(&other.poison, &it.poison) && covers(other))
+    };
+    let inputs = uses.iter().filter(|it| it.reads && !(it.variable.is_some() && is_reset(it)));
+    let inherited = |it: &PoisonUse| {
+        let cause = it.poison.cause(&it.range)?;
+        let through =
+            |symbol| demangle_quoted(&format!("it has spoilt the module's variable `{symbol}`"));
+        Some(match it.variable.as_ref().map(through) {
+            Some(note) if !cause.to_string().contains(&note) => cause.note(note),
+            _ => cause,
+        })
+    };
+    let fault = inputs.filter_map(inherited).next().or(fault);
     let changes = |it: &&PoisonUse| it.writes && (fault.is_some() || (it.replaces && is_whole));
     uses.iter().filter(changes).for_each(|it| it.poison.set(&it.range, fault.as_ref()));
 }

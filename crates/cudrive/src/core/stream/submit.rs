@@ -152,6 +152,7 @@ impl Stream {
     fn may_meet_poison(&self, uses: &[Use<'_>], kernels: &[Kernel]) -> bool {
         let is_suspect = |it: &Use<'_>| it.region.allocation.may_have_poison();
         uses.iter().any(is_suspect)
+            || kernels.iter().any(Kernel::may_meet_poison)
             || (!kernels.is_empty() && self.exported().iter().any(|it| is_suspect(&it.as_use())))
     }
 
@@ -159,9 +160,7 @@ impl Stream {
     fn poison_uses(&self, uses: &[Use<'_>], kernels: &[Kernel]) -> PoisonUses {
         let mut all = PoisonUses::new();
         uses.iter().filter_map(PoisonUse::of).for_each(|it| all.push(it));
-        for poison in kernels.iter().filter_map(|it| it.module().poison_of_launches()) {
-            all.push(PoisonUse::of_target(poison));
-        }
+        kernels.iter().flat_map(Kernel::poison_uses).for_each(|it| all.push(it.clone()));
         if !kernels.is_empty() {
             self.exported()
                 .iter()

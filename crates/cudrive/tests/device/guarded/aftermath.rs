@@ -2,7 +2,7 @@
 
 use cudrive::array::{Array, ArrayOps};
 use cudrive::graph::{GraphCache, Parameter};
-use cudrive::{Buffer, Context, ErrorKind, Grid};
+use cudrive::{Buffer, Context, ErrorKind, Grid, Source};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
 use super::{faults, load, on_all};
@@ -16,6 +16,7 @@ pub fn cases() -> Vec<Case> {
         each_replay_has_its_own_outcome,
         a_fault_ends_a_graphs_loops,
         batches_keep_faults_apart,
+        a_fault_passes_through_the_variables_that_a_kernel_writes,
     ];
     own.into_iter().chain(everywhere).collect()
 }
@@ -29,6 +30,38 @@ fn a_fault_is_reported_while_other_streams_run(context: &Context) -> Outcome {
     refused(stream.download(&bins), ErrorKind::KernelFault, &["`count`"]);
     stream.run(&gate, ONE(), (&mut second, 1))?;
     assert_eq!(other.download(&first)?, [1]);
+    Ok(())
+}
+
+fn a_fault_passes_through_the_variables_that_a_kernel_writes(context: &Context) -> Outcome {
+    let module = context.compile(&Source::new(
+        "__device__ int total, other, table[2] = {3, 4}, hidden;
+        __device__ __noinline__ void add_one(int value) { atomicAdd(&total, value); }
+        __global__ void add(const int* x) { add_one(x[threadIdx.x] * table[threadIdx.x & 1]); }
+        __global__ void get(int* to) { *to = total; }
+        __global__ void rest(int* to, int at) { *to = table[at] + ++other; }
+        __global__ void leak(int** to) { *to = &hidden; }",
+    ))?;
+    let [add, get, rest] = ["add", "get", "rest"].map(|it| module.guarded_kernel(it).unwrap());
+    let stream = context.stream()?;
+    let (ones, mut to) = (stream.full(2, 1_i32)?, stream.zeros::<i32>(1)?);
+    faults(&stream, stream.run(&add, Grid::new(1, 3), (&ones,)), &["read out of bounds"]);
+    let mut hidden = module.variable::<i32>("hidden")?;
+    // Any kernel might have been handed its address.
+    refused(stream.download(&hidden), ErrorKind::KernelFault, &["`add`"]);
+    stream.fill(&mut hidden, 0)?;
+    stream.run(&rest, ONE(), (&mut to, 1))?;
+    assert_eq!(stream.download(&to)?, [5]);
+    // SAFETY: it writes one element.
+    unsafe { stream.launch(get.unguarded(), ONE(), (&mut to,)) }?;
+    refused(stream.download(&to), ErrorKind::KernelFault, &["`add`", "variable `total`"]);
+
+    for buffer in [&mut module.variable::<i32>("total")?, &mut hidden, &mut to] {
+        stream.fill(buffer, 0)?;
+    }
+    stream.run(&add, Grid::new(1, 2), (&ones,))?;
+    stream.run(&get, ONE(), (&mut to,))?;
+    assert_eq!(stream.download(&to)?, [7]);
     Ok(())
 }
 
