@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use crate::{Arch, DriverRelease, Error, ErrorKind, Program, Result};
+use crate::{Arch, DriverRelease, Error, ErrorKind, Program, Result, text};
 
 /// The oldest PTX that any supported compiler writes, which every supported driver reads.
 const OLDEST_PTX: &str = ".version 8.0";
@@ -47,14 +47,19 @@ impl Bundle {
         bytes.starts_with(format::MAGIC)
     }
 
-    /// Reads one, which errors call `name`. No bytes at all are an empty bundle, so that a program can
+    /// Whether this is an empty file as a shell or an editor makes one: at most a byte-order mark and a line end.
+    pub fn is_blank(bytes: &[u8]) -> bool {
+        bytes.len() <= 8 && text::decode_named("it", bytes).is_ok_and(|it| it.trim().is_empty())
+    }
+
+    /// Reads one, which errors call `name`. A [blank](Self::is_blank) file is an empty bundle, so that a program can
     /// be built before it has collected anything.
     ///
     /// # Errors
     /// [`Unsupported`](ErrorKind::Unsupported) for another version of the format, and otherwise
     /// [`InvalidProgram`](ErrorKind::InvalidProgram).
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
-        if bytes.is_empty() { Ok(Self::default()) } else { format::decode(name, bytes) }
+        if Self::is_blank(bytes) { Ok(Self::default()) } else { format::decode(name, bytes) }
     }
 
     /// The contents of its file.
@@ -154,7 +159,7 @@ impl Entry {
 pub fn check_any_bytes(bytes: &[u8]) {
     for bytes in [bytes, &format::with_checksum(bytes.to_vec())] {
         let Ok(bundle) = Bundle::from_bytes("it", bytes) else { continue };
-        assert!(bytes.is_empty() || bundle.to_bytes() == bytes);
+        assert!(Bundle::is_blank(bytes) || bundle.to_bytes() == bytes);
         for entry in bundle.entries() {
             assert!(bundle.entries_of(entry.source).any(|it| it == entry));
             _ = (entry.program(), entry.program_for_older_drivers());

@@ -25,7 +25,14 @@ fn its_bytes_do_not_depend_on_the_order_of_insertion() {
     assert!(!bundle.insert(entry(2, 7, 12)));
     assert_eq!(bundle.to_bytes(), reversed.to_bytes());
     assert_eq!(Bundle::from_bytes("it", &bundle.to_bytes()).unwrap(), bundle);
-    assert_eq!(Bundle::from_bytes("it", &[]).unwrap().entries().len(), 0);
+}
+
+#[test]
+fn what_a_shell_calls_an_empty_file_is_an_empty_bundle() {
+    for blank in [&b""[..], b"\n", b" \r\n", b"\xef\xbb\xbf\r\n", b"\xff\xfe\r\0\n\0"] {
+        assert_eq!(Bundle::from_bytes("it", blank).unwrap(), Bundle::default());
+    }
+    assert!(Bundle::from_bytes("it", b"x\n").is_err());
 }
 
 #[test]

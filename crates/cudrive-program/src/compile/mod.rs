@@ -10,6 +10,7 @@ mod scan;
 mod cache;
 
 mod headers;
+
 mod source;
 
 mod options;

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::cache::CompileCache;
+use super::headers;
 use crate::{Error, ErrorKind, Result};
 
 /// CUDA C++ with its compiler options.
@@ -201,21 +202,28 @@ impl Source {
 }
 
 impl Source {
-    /// A digest of its text, and of the headers, macros and options that it was given. It is the same on
-    /// every system, whatever the line endings there. Files that it includes are not covered.
+    /// A digest of its text, of all that it was given, and of the built-in headers. It is the same on every
+    /// system, whatever the line endings there. Files that it includes from the disk are not covered.
     #[doc(hidden)] // For bundles of array kernels.
     pub fn digest(&self) -> u128 {
+        static BUILT_IN: LazyLock<u128> =
+            LazyLock::new(|| digest_of(headers::all().flat_map(|(name, text)| [name, text])));
+        let built_in = BUILT_IN.to_string();
         let headers = self.headers.iter().flat_map(|(name, text)| [&**name, text]);
         let defines = self.defines.iter().flat_map(|(name, value)| ["-D", name, value]);
-        let options = self.options.iter().map(String::as_str);
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        for text in [&*self.text].into_iter().chain(headers).chain(defines).chain(options) {
-            text.split('\r').for_each(|part| hasher.update(part.as_bytes()));
-            // No source holds a NUL.
-            hasher.update(&[0]);
-        }
-        hasher.digest128()
+        let others = self.options.iter().chain(&self.instances).map(String::as_str);
+        digest_of([&*built_in, &*self.text].into_iter().chain(headers).chain(defines).chain(others))
     }
+}
+
+fn digest_of<'a>(texts: impl Iterator<Item = &'a str>) -> u128 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    for text in texts {
+        text.split('\r').for_each(|part| hasher.update(part.as_bytes()));
+        // No source holds a NUL.
+        hasher.update(&[0]);
+    }
+    hasher.digest128()
 }
 
 impl fmt::Debug for Source {

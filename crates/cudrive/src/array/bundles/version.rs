@@ -25,7 +25,7 @@ pub fn ours() -> &'static Maker {
 /// Reads a bundle. One of another format or of other kernels is an error of kind `Unsupported`.
 pub fn read_current(name: &str, bytes: &[u8]) -> Result<Bundle> {
     let (mut bundle, ours) = (Bundle::from_bytes(name, bytes)?, ours());
-    if bytes.is_empty() {
+    if Bundle::is_blank(bytes) {
         bundle.maker = ours.clone();
     }
     let other = match &bundle.maker {
