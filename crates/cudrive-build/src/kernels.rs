@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
-use cudrive_program::{Error, ErrorKind, Program, Result, Source, toolkit};
+use cudrive_program::internal::{Declared, name_in_source};
+use cudrive_program::{Error, ErrorKind, ParameterInfo, Program, Result, Source, toolkit};
 
 use crate::bindings::Bindings;
 use crate::{cargo, names};
@@ -44,6 +45,7 @@ enum Input {
 pub struct Generated {
     program: Program,
     rust_file: PathBuf,
+    warnings: Vec<String>,
 }
 
 impl Kernels {
@@ -153,14 +155,14 @@ impl Kernels {
             self.path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(".".as_ref());
         let header_dirs = Vec::from_iter(self.include_dirs.iter().cloned().chain([own_dir.into()]));
         match self.generate_in(Path::new(&out_dir).join("cudrive")) {
-            Ok(Generated { program, .. }) => {
+            Ok(Generated { program, warnings, .. }) => {
                 // If a macro names a header, any file in these folders may be one.
                 program
                     .headers()
                     .unwrap_or(&header_dirs)
                     .iter()
                     .for_each(|path| cargo::rerun_if_changed(path));
-                cargo::warning(program.log());
+                warnings.iter().for_each(|text| cargo::warning(text));
                 if let Some(driver) = program.oldest_driver() {
                     println!("{} needs NVIDIA's {driver} or later", program.name());
                 }
@@ -178,9 +180,9 @@ impl Kernels {
                 "`{type_name}` cannot name a Rust type: choose another with `type_name`"
             )));
         }
-        let program = match self.input? {
-            Input::Source(source) => source.compile_fatbin(&self.archs)?,
-            Input::Compiled(program) => program,
+        let (program, is_source) = match self.input? {
+            Input::Source(source) => (source.compile_fatbin(&self.archs)?, true),
+            Input::Compiled(program) => (program, false),
         };
         if program.kernels().is_empty() {
             return Err(invalid(format!("{} has no kernels", program.name()))
@@ -195,14 +197,16 @@ impl Kernels {
         let parts =
             program.archs().into_iter().filter_map(|arch| program.ptx_for(arch).transpose());
         let parts = &parts.collect::<Result<Vec<_>>>()?;
-        let rust =
+        let (rust, mut warnings) =
             Bindings { program: &program, parts, type_name, code_file, renames: &self.renames }
                 .write()?;
+        warnings.extend(is_source.then(|| undescribed(&program)).flatten());
+        warnings.extend(Some(program.log().to_owned()).filter(|log| !log.trim().is_empty()));
         let rust_file = dir.join(format!("{type_name}.rs"));
         fs::create_dir_all(dir).map_err(|cause| Error::io("make", dir, &cause))?;
         write_if_changed(&dir.join(code_file), code)?;
         write_if_changed(&rust_file, rust.as_bytes())?;
-        Ok(Generated { program, rust_file })
+        Ok(Generated { program, rust_file, warnings })
     }
 }
 
@@ -216,6 +220,26 @@ impl Generated {
     pub fn rust_file(&self) -> &Path {
         &self.rust_file
     }
+
+    /// The compiler's warnings and this crate's own, which [`generate`](Kernels::generate) gives to Cargo.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+/// A warning, if the compiler's debug information has left out any kernel's parameters.
+fn undescribed(program: &Program) -> Option<String> {
+    let is_unknown = |it: &ParameterInfo| matches!(it.declared(), Declared::Unknown);
+    let own = program.kernels().iter().filter(|it| name_in_source(it.name()).is_some());
+    let lacking = own.filter(|kernel| kernel.parameters().iter().any(is_unknown));
+    let names = Vec::from_iter(lacking.map(|kernel| format!("`{}`", kernel.name()))).join(", ");
+    (!names.is_empty()).then(|| {
+        format!(
+            "a build of {} with `-G` did not describe the parameters of {names}, so they have no names, \
+             and the fields of their structs are not checked",
+            program.name()
+        )
+    })
 }
 
 fn write_if_changed(path: &Path, contents: &[u8]) -> Result<()> {

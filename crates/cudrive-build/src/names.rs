@@ -89,8 +89,40 @@ pub(crate) fn of_item(cpp_name: &str, prefix: &str) -> String {
     snake_case(&format!("{path} {}", in_rust_words(arguments)), prefix)
 }
 
-/// The name of a kernel's method. Overloads end in the types in which they differ.
-pub(crate) fn of_kernel(kernel: &KernelInfo, all: &[&KernelInfo]) -> String {
+/// The name of each kernel's method, and a warning for each that has a number. `chosen` has the symbols that the user
+/// has named.
+pub(crate) fn of_kernels(
+    kernels: &[&KernelInfo],
+    chosen: &[(&str, &str)],
+    methods: &mut Scope,
+) -> (Vec<String>, Vec<String>) {
+    let wanted = Vec::from_iter(kernels.iter().map(|kernel| of_kernel(kernel, kernels)));
+    // `vec_add` must launch the kernel of that very name, even if there is a `vecAdd` too.
+    let mut order = Vec::from_iter(0..kernels.len());
+    order.sort_by_key(|&index| {
+        name_in_source(kernels[index].name()).as_ref() != Some(&wanted[index])
+    });
+    let (mut names, mut warnings) = (vec![String::new(); kernels.len()], Vec::new());
+    for index in order {
+        let (kernel, wanted) = (kernels[index], &wanted[index]);
+        if let Some((_, name)) = chosen.iter().find(|(symbol, _)| *symbol == kernel.symbol()) {
+            names[index] = (*name).into();
+            continue;
+        }
+        let name = methods.take_like(wanted, "_kernel");
+        if name != *wanted && name.ends_with(|last: char| last.is_ascii_digit()) {
+            warnings.push(format!(
+                "the method of `{kernel}` is `{name}`, since `{wanted}` is taken. Name it with `rename`: \
+                 numbers change as kernels are added"
+            ));
+        }
+        names[index] = name;
+    }
+    (names, warnings)
+}
+
+/// Overloads end in the types in which they differ.
+fn of_kernel(kernel: &KernelInfo, all: &[&KernelInfo]) -> String {
     let spelling =
         |kernel: &KernelInfo, index| kernel.parameters().get(index).map(ToString::to_string);
     let overloads = Vec::from_iter(all.iter().filter(|other| other.name() == kernel.name()));

@@ -25,7 +25,8 @@ pub(crate) fn rust_type(
             "isize".into()
         }
         (ElementType::Scalar(it), _) => it.to_string(),
-        (ElementType::Char, _) => "Char".into(),
+        (ElementType::Char, _) => "Integer<1>".into(),
+        (ElementType::Named, Declared::Integer(size)) => format!("Integer<{size}>"),
         (ElementType::Vector(component, count), _) => format!("[{component}; {count}]"),
         (ElementType::Pointer, _) => "u64".into(),
         (ElementType::Named, Declared::Struct(layout)) => {

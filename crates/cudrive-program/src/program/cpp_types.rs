@@ -23,12 +23,12 @@ pub(super) fn unqualified(mut ty: &str) -> &str {
 }
 
 /// The type of each component of one of CUDA's vector types.
-pub(crate) fn component(ty: &str) -> Option<ScalarType> {
+pub(super) fn component(ty: &str) -> Option<ScalarType> {
     vector(ty).map(|(component, _)| component)
 }
 
 /// The type and the number of the components of one of CUDA's vector types.
-pub(super) fn vector(ty: &str) -> Option<(ScalarType, usize)> {
+pub(crate) fn vector(ty: &str) -> Option<(ScalarType, usize)> {
     let ty = unqualified(ty);
     // CUDA 13 states the alignment of the widest ones, as in `double4_32a`.
     let ty = ty.strip_suffix("_16a").or(ty.strip_suffix("_32a")).unwrap_or(ty);

@@ -2,29 +2,33 @@
 //!
 //! ```text
 //! // cudrive v1 struct #0: 24 {f32 dt@0, i32 n@4, f32[4] weights@8} Params
-//! // cudrive v1 kernel step: #0 params, f32 xs, size n
+//! // cudrive v1 kernel step: #0 params, &f32 xs, *f32x4 out, size n
 //! // cudrive v1 variable gain: f32
 //! ```
 //!
-//! A line of another version, or one that cannot be read, is passed over. What it describes is then checked by
-//! its size alone.
+//! `&` marks a pointer to `const`, and `*` any other. A line of another version, or one that cannot be read, is passed
+//! over. What it describes is then checked by its size alone.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::contents::Contents;
-use super::declared::{Declarations, Declared, Member, MemberType, StructLayout};
+use super::declared::{
+    Declarations, Declared, DeclaredParameter, Member, MemberType, Mutability, StructLayout,
+};
 use crate::ScalarType::{self, *};
 
 const START: &str = "// cudrive v1 ";
 const SCALARS: [ScalarType; 13] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, Bf16, F32, F64];
+const MARKS: [(&str, Mutability); 2] = [("&", Mutability::Const), ("*", Mutability::Mut)];
 
 pub(super) fn write(declarations: &Declarations) -> String {
     let mut structs = Vec::new();
     let mut uses = Vec::new();
     for (symbol, parameters) in &declarations.kernels {
-        let parameters = parameters.iter().map(|(name, declared)| {
-            format!("{} {name}", word_for(declared, &mut structs)).trim_end().to_owned()
+        let parameters = parameters.iter().map(|DeclaredParameter { name, pointer, ty }| {
+            let mark = MARKS.iter().find(|(_, it)| Some(*it) == *pointer).map_or("", |it| it.0);
+            format!("{mark}{} {name}", word_for(ty, &mut structs)).trim_end().to_owned()
         });
         uses.push(format!("kernel {symbol}: {}", Vec::from_iter(parameters).join(", ")));
     }
@@ -45,6 +49,8 @@ fn word_for<'a>(declared: &'a Declared, structs: &mut Vec<&'a Arc<StructLayout>>
     match declared {
         Declared::Unknown | Declared::Other => "other".into(),
         Declared::Scalar(scalar) => scalar.to_string(),
+        Declared::Vector(component, count) => format!("{component}x{count}"),
+        Declared::Integer(size) => format!("int{size}"),
         Declared::Size => "size".into(),
         Declared::Texture => "texture".into(),
         Declared::Surface => "surface".into(),
@@ -61,6 +67,7 @@ fn write_member(Member { path, offset, ty, count }: &Member<String>) -> String {
         MemberType::Scalar(scalar) => scalar.to_string(),
         MemberType::Integer(size) => format!("int{size}"),
         MemberType::Pointer => "pointer".into(),
+        MemberType::Byte => "byte".into(),
     };
     let count = if *count == 1 { String::new() } else { format!("[{count}]") };
     format!("{ty}{count} {path}@{offset}")
@@ -87,13 +94,17 @@ pub(super) fn apply(text: &str, contents: &mut Contents) {
         "surface" => Declared::Surface,
         _ => (structs.get(word).cloned().map(Declared::Struct))
             .or(scalar_named(word).map(Declared::Scalar))
+            .or(integer_named(word).map(Declared::Integer))
+            .or(vector_named(word))
             .unwrap_or(Declared::Other),
     };
     for kernel in &mut contents.kernels {
         let Some(list) = kernels.get(kernel.symbol()) else { continue };
         let parameters = list.split_terminator(", ").map(|parameter| {
             let (word, name) = parameter.split_once(' ').unwrap_or((parameter, ""));
-            (name, declared(word))
+            let marked = MARKS.iter().find_map(|&(mark, it)| Some((it, word.strip_prefix(mark)?)));
+            let (pointer, word) = marked.map_or((None, word), |(it, word)| (Some(it), word));
+            DeclaredParameter { name: name.into(), pointer, ty: declared(word) }
         });
         kernel.apply_declarations(parameters.collect());
     }
@@ -105,6 +116,17 @@ pub(super) fn apply(text: &str, contents: &mut Contents) {
 
 fn scalar_named(name: &str) -> Option<ScalarType> {
     SCALARS.into_iter().find(|scalar| scalar.name() == name)
+}
+
+/// The size of `int4` and its kind.
+fn integer_named(name: &str) -> Option<usize> {
+    name.strip_prefix("int")?.parse().ok().filter(|size| matches!(size, 1 | 2 | 4 | 8))
+}
+
+fn vector_named(name: &str) -> Option<Declared> {
+    let (component, count) = name.split_once('x')?;
+    let count = count.parse().ok().filter(|count| (1..=4).contains(count))?;
+    Some(Declared::Vector(scalar_named(component)?, count))
 }
 
 fn read_struct(text: &str) -> Option<StructLayout> {
@@ -119,9 +141,10 @@ fn read_member(text: &str, struct_size: usize) -> Option<Member<String>> {
     let (ty, place) = text.split_once(' ')?;
     let (path, offset) = place.rsplit_once('@')?;
     let (ty, count) = ty.strip_suffix(']').and_then(|ty| ty.split_once('[')).unwrap_or((ty, "1"));
-    let ty = match (ty, ty.strip_prefix("int")) {
+    let ty = match (ty, integer_named(ty)) {
         ("pointer", _) => MemberType::Pointer,
-        (_, Some(size @ ("1" | "2" | "4" | "8"))) => MemberType::Integer(size.parse().ok()?),
+        ("byte", _) => MemberType::Byte,
+        (_, Some(size)) => MemberType::Integer(size),
         _ => MemberType::Scalar(scalar_named(ty)?),
     };
     let (offset, count) = (offset.parse().ok()?, count.parse().ok()?);

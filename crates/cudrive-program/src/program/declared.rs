@@ -13,8 +13,12 @@ pub enum Declared {
     Unknown,
     /// None of those below.
     Other,
-    /// A built-in type, or the component of one of CUDA's vector types.
+    /// A built-in type.
     Scalar(ScalarType),
+    /// One of CUDA's vector types, with its number of components.
+    Vector(ScalarType, usize),
+    /// An integer of this many bytes whose sign is open: a `char` or an enum.
+    Integer(usize),
     /// `size_t`, `ptrdiff_t` or their kind, which are as wide as a pointer on any host.
     Size,
     /// `cudaTextureObject_t`.
@@ -25,21 +29,21 @@ pub enum Declared {
     Struct(Arc<StructLayout>),
 }
 
-/// Where a C++ struct keeps its numbers and pointers.
+/// Where a C++ struct keeps its members.
 #[derive(Debug)]
 pub struct StructLayout {
     /// Its name, without namespaces.
     pub name: String,
     /// Its size in bytes.
     pub size: usize,
-    /// Its members, and those of the structs within it. Unions and bit fields are left out, and so are all
-    /// but the first and the last of an array of structs.
+    /// Its own and its inherited members. Each that is a struct is followed by that one's members, for the
+    /// first and the last element if it is an array. Bit fields and the members of unions are left out.
     pub members: Vec<Member<String>>,
     /// Identifies the last Rust type that was found to match, so that a launch need not compare again.
     pub last_match: AtomicUsize,
 }
 
-/// A number or a pointer within a struct, or an array of them.
+/// A member of a struct, at any depth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Member<S> {
     /// How C++ reaches it, such as `bodies[0].mass`.
@@ -61,6 +65,8 @@ pub enum MemberType {
     Integer(usize),
     /// An address.
     Pointer,
+    /// A byte of anything else, such as a struct or a union. Only the member's name and offset are compared.
+    Byte,
 }
 
 impl MemberType {
@@ -70,6 +76,7 @@ impl MemberType {
             Self::Scalar(scalar) => scalar.size(),
             Self::Integer(size) => size,
             Self::Pointer => 8,
+            Self::Byte => 1,
         }
     }
 }
@@ -80,10 +87,25 @@ impl StructLayout {
     }
 }
 
+/// What the declaration of a kernel says of one parameter.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DeclaredParameter {
+    /// It may be empty.
+    pub name: String,
+    /// Whether it is a pointer or a reference. A symbol does not spell that for a type such as `typename T::Pointer`.
+    pub pointer: Option<Mutability>,
+    pub ty: Declared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mutability {
+    Const,
+    Mut,
+}
+
 /// The declarations of a program's kernels and variables, each under its symbol.
 #[derive(Debug, Default)]
 pub(crate) struct Declarations {
-    /// Each parameter's name, which may be empty, and its type.
-    pub kernels: Vec<(String, Vec<(String, Declared)>)>,
+    pub kernels: Vec<(String, Vec<DeclaredParameter>)>,
     pub variables: Vec<(String, Declared)>,
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::cpp;
-use super::declared::Declared;
+use super::declared::{Declared, DeclaredParameter};
 use super::parameter::ParameterInfo;
 
 /// A kernel's name, signature and needs.
@@ -53,10 +53,10 @@ impl KernelInfo {
     }
 
     /// Takes the name and the declared type of each parameter, unless their number is wrong.
-    pub(super) fn apply_declarations(&mut self, declarations: Vec<(&str, Declared)>) {
+    pub(super) fn apply_declarations(&mut self, declarations: Vec<DeclaredParameter>) {
         if declarations.len() == self.parameters.len() {
-            for (parameter, (name, declared)) in self.parameters.iter_mut().zip(declarations) {
-                (parameter.name, parameter.declared) = (name.into(), declared);
+            for (parameter, declaration) in self.parameters.iter_mut().zip(declarations) {
+                parameter.declare(declaration);
             }
         }
     }

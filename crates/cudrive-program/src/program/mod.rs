@@ -44,7 +44,7 @@ mod tests;
 pub(crate) use self::code::Compiled;
 pub use self::code::Program;
 pub use self::cpp::{demangle_quoted, name_in_source};
-pub(crate) use self::declared::Declarations;
+pub(crate) use self::declared::{Declarations, DeclaredParameter, Mutability};
 pub use self::declared::{Declared, Member, MemberType, StructLayout};
 pub use self::driver_release::DriverRelease;
 pub use self::info::{KernelInfo, VariableInfo};

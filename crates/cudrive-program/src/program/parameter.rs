@@ -5,8 +5,8 @@
 use std::fmt;
 
 use super::cpp_types::{built_in, component, pointee, unqualified};
-use super::declared::Declared;
-use super::parameter_type::ParameterType;
+use super::declared::{Declared, DeclaredParameter, Mutability};
+use super::parameter_type::{ElementType, ParameterType, Passing};
 use crate::ScalarType;
 
 /// The most bytes that a kernel's parameters may take on any GPU.
@@ -23,8 +23,7 @@ pub struct ParameterInfo {
     pub(super) spelling: Box<str>,
     /// Whether `spelling` is C++.
     has_cpp_type: bool,
-    pub(super) name: Box<str>,
-    pub(super) declared: Declared,
+    pub(super) declaration: DeclaredParameter,
 }
 
 /// What is known about the values that a parameter takes.
@@ -55,7 +54,7 @@ impl ParameterInfo {
         kind: ParameterKind,
         spelling: &str,
     ) -> Self {
-        let (integer_type, has_cpp_type, name, declared) = Default::default();
+        let (integer_type, has_cpp_type, declaration) = Default::default();
         Self {
             offset,
             size,
@@ -64,27 +63,58 @@ impl ParameterInfo {
             integer_type,
             spelling: spelling.into(),
             has_cpp_type,
-            name,
-            declared,
+            declaration,
         }
     }
 
     /// Its name in C++, if it was compiled with [`parameter_names`](crate::Source::parameter_names).
     pub fn name(&self) -> Option<&str> {
-        Some(&*self.name).filter(|name| !name.is_empty())
+        Some(&*self.declaration.name).filter(|name| !name.is_empty())
     }
 
     /// What its declaration says of it, or of what it points to.
     #[doc(hidden)]
     #[inline]
     pub fn declared(&self) -> &Declared {
-        &self.declared
+        &self.declaration.ty
     }
 
     /// Its C++ type, if that is known.
     #[doc(hidden)] // For `cudrive-build`.
     pub fn cpp_type(&self) -> Option<ParameterType> {
-        self.has_cpp_type.then(|| ParameterType::of(&self.spelling))
+        let spelled = self.has_cpp_type.then(|| ParameterType::of(&self.spelling));
+        let is_resolved = |it: &ParameterType| {
+            it.element != ElementType::Named
+                || !matches!(it.passing, Passing::Value | Passing::Pointer)
+        };
+        spelled.filter(is_resolved).or_else(|| self.declared_type()).or(spelled)
+    }
+
+    /// A template's symbol spells `typename Traits<T>::Type` as it stands. The declaration has what that is.
+    fn declared_type(&self) -> Option<ParameterType> {
+        let element = match self.declaration.ty {
+            Declared::Scalar(scalar) => ElementType::Scalar(scalar),
+            Declared::Vector(component, count) => ElementType::Vector(component, count),
+            _ => ElementType::Named,
+        };
+        let passing = match (self.declaration.pointer, element) {
+            (Some(_), _) => Passing::Pointer,
+            (None, ElementType::Vector(component, count))
+                if component.size() * count == self.size =>
+            {
+                Passing::Value
+            }
+            (None, _) => return None,
+        };
+        let is_const = self.declaration.pointer == Some(Mutability::Const);
+        Some(ParameterType { passing, element, is_const })
+    }
+
+    pub(super) fn declare(&mut self, declaration: DeclaredParameter) {
+        if declaration.pointer.is_some() && self.kind == ParameterKind::IntegerOrPointer {
+            self.kind = ParameterKind::Pointer(None);
+        }
+        self.declaration = declaration;
     }
 
     /// The size in bytes.

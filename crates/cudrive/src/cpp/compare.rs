@@ -2,7 +2,8 @@
 //! while it is compiled, and a launch can run the same ones later.
 //!
 //! Each number in the struct must have a number of its type at its offset in the Rust type, however the two
-//! group them. Rust may have fields where C++ has padding, since a `Pod` must.
+//! group them, and a name that both use must be at one offset. Rust may have fields where C++ has padding, since a
+//! `Pod` must.
 
 use super::layout::{Field, Layout, Shape};
 use super::text::Text;
@@ -16,7 +17,7 @@ pub struct CppStruct<'a> {
     pub name: &'a str,
     /// Its size in bytes.
     pub size: usize,
-    /// Its numbers and pointers.
+    /// Its members, at every depth.
     pub members: &'a [Member<&'a str>],
 }
 
@@ -42,7 +43,7 @@ impl CppStruct<'_> {
         let mut index = 0;
         while index < self.members.len() {
             let member = &self.members[index];
-            if let Some((name, offset)) = misplaced(rust, member) {
+            if let Some((name, offset)) = self.misplaced(rust, member) {
                 let text = self
                     .heading(rust)
                     .words(&["`", member.path, "` is at offset "])
@@ -65,7 +66,34 @@ impl CppStruct<'_> {
         Some(text.words(&[" bytes, and the struct has "]).number(self.size))
     }
 
+    /// The name and the offset of a Rust field that is called as `member` is, and lies elsewhere. Two fields of
+    /// one type that have changed places differ in nothing else.
+    const fn misplaced(
+        &self,
+        rust: &Layout,
+        member: &Member<&str>,
+    ) -> Option<(&'static str, usize)> {
+        let (name, offset) = match namesake(rust, member) {
+            Some((name, offset)) if offset != member.offset => (name, offset),
+            _ => return None,
+        };
+        // The field may stand for another member: `n` beside `N`, or one that hides a base class's.
+        let mut others = self.members;
+        while let [other, rest @ ..] = others {
+            if other.offset == offset
+                && matches!(without_name(other.path.as_bytes(), member.path.as_bytes()), Some([]))
+            {
+                return None;
+            }
+            others = rest;
+        }
+        Some((name, offset))
+    }
+
     const fn difference_in_type(&self, rust: &Layout, member: &Member<&str>) -> Option<Text> {
+        if matches!(member.ty, MemberType::Byte) {
+            return None;
+        }
         let (mut offset, end) = (member.offset, member.offset + member.count * member.ty.size());
         while offset < end {
             let found = run_at(rust, offset, "");
@@ -112,6 +140,7 @@ const fn accepts(wanted: MemberType, given: ScalarType) -> bool {
         MemberType::Integer(_) | MemberType::Pointer => {
             !given.is_float() && given.size() == wanted.size()
         }
+        MemberType::Byte => true,
     }
 }
 
@@ -123,6 +152,7 @@ const fn describe(ty: MemberType) -> &'static str {
         MemberType::Integer(4) => "i32 or u32",
         MemberType::Integer(_) => "i64 or u64",
         MemberType::Pointer => "a pointer, so u64",
+        MemberType::Byte => "anything",
     }
 }
 
@@ -152,33 +182,34 @@ const fn run_at(layout: &Layout, offset: usize, field: &'static str) -> Option<R
     }
 }
 
-/// The name and the offset of a Rust field that is called as `member` is, or as a struct around it is, and
-/// lies elsewhere. Two fields of one type that have changed places differ in nothing else.
-const fn misplaced(mut layout: &Layout, member: &Member<&str>) -> Option<(&'static str, usize)> {
+/// The name and the offset of the Rust field that the whole of the member's path leads to.
+const fn namesake(mut layout: &Layout, member: &Member<&str>) -> Option<(&'static str, usize)> {
     let (mut path, mut start) = (member.path.as_bytes(), 0);
-    loop {
+    while let Some(within) = member.offset.checked_sub(start) {
         match layout.shape {
-            Shape::Array(element, _) if element.size > 0 => {
-                start += (member.offset - start) / element.size * element.size;
-                layout = element;
+            Shape::Array(element, _) if within < layout.size => {
+                (layout, start) = (element, start + within / element.size * element.size);
             }
-            Shape::Struct(_, fields) => {
-                let Some((field, rest)) = field_named(fields, path) else { return None };
-                if !field.contains(member.offset - start) {
-                    return Some((field.name, start + field.offset));
+            Shape::Struct(_, fields) => match field_named(fields, path, within) {
+                Some((field, [])) => return Some((field.name, start + field.offset)),
+                Some((field, rest)) => {
+                    (layout, path, start) = (field.layout, rest, start + field.offset);
                 }
-                (layout, path, start) = (field.layout, rest, start + field.offset);
-            }
-            _ => return None,
+                None => break,
+            },
+            _ => break,
         }
     }
+    None
 }
 
-/// The field that `path` starts with, and the path within it.
+/// The field that `path` starts with, and the path within it. Of several, it is the one at `offset`.
 const fn field_named<'a>(
     mut fields: &'static [Field],
     path: &'a [u8],
+    offset: usize,
 ) -> Option<(&'static Field, &'a [u8])> {
+    let mut found = None;
     while let [field, others @ ..] = fields {
         if let Some(mut rest @ ([] | [b'.' | b'[', ..])) = without_name(path, field.name.as_bytes())
         {
@@ -188,24 +219,28 @@ const fn field_named<'a>(
                     break;
                 }
             }
-            return Some((field, rest));
+            found = Some((field, rest));
+            if field.contains(offset) {
+                break;
+            }
         }
         fields = others;
     }
-    None
+    found
 }
 
-/// What follows `name` at the start of `path`, where `time_step` also stands for `timeStep`.
+/// What follows `name` at the start of `path`. Case and underscores do not count, but for a leading one, which
+/// marks padding in Rust.
 const fn without_name<'a>(mut path: &'a [u8], mut name: &[u8]) -> Option<&'a [u8]> {
+    if matches!(path, [b'_', ..]) != matches!(name, [b'_', ..]) {
+        return None;
+    }
     loop {
         (path, name) = match (path, name) {
+            ([b'_', path @ ..], _) => (path, name),
+            (_, [b'_', name @ ..]) => (path, name),
             (_, []) => return Some(path),
-            ([a, path @ ..], [b, name @ ..]) if *a == *b => (path, name),
-            ([a @ b'A'..=b'Z', path @ ..], [b'_', b, name @ ..])
-                if a.to_ascii_lowercase() == *b =>
-            {
-                (path, name)
-            }
+            ([a, path @ ..], [b, name @ ..]) if a.eq_ignore_ascii_case(b) => (path, name),
             _ => return None,
         };
     }

@@ -15,9 +15,10 @@ use crate::{Complex, ScalarType, bf16, f16};
 /// - each number in the struct has a number of its type at its offset in Rust, however the two group them, so
 ///   `[f32; 4]` fits a `float4`. A `bool` takes a `bool` or a `u8`, a pointer a `u64`, and an enum or a `char` an
 ///   integer of its width;
-/// - a field that has the same name on both sides has the same offset. `time_step` also stands for `timeStep`.
+/// - a field that has the same name on both sides has the same offset. Case and inner underscores do not count,
+///   so `time_step` stands for `timeStep`, and `n` for `N`.
 ///
-/// Rust may have fields where C++ has padding, a union or bit fields. A [generated method](crate::typed) makes
+/// Rust may have any fields where C++ has padding, a union or bit fields. A [generated method](crate::typed) makes
 /// the check while it is compiled, and any other launch makes it first.
 ///
 /// ```

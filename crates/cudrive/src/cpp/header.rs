@@ -1,5 +1,7 @@
 //! Declares Rust structs in C++.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::layout::{Field, Layout, Shape};
 use crate::ScalarType;
 
@@ -35,7 +37,8 @@ fn add_parts(layout: &Layout, parts: &mut Vec<String>) {
     }
 }
 
-/// Several headers may hold the same struct, so each has a guard of its own.
+/// Several headers may hold the same struct, so each has a guard of its own. Another struct of the same name gets
+/// another guard, and so is an error of the compiler's.
 fn definition(layout: &Layout, name: &str, fields: &[Field]) -> String {
     let Layout { size, align, .. } = *layout;
     let mut fields = Vec::from_iter(fields.iter().filter(|field| field.layout.size > 0));
@@ -47,8 +50,9 @@ fn definition(layout: &Layout, name: &str, fields: &[Field]) -> String {
     if align < natural {
         body = format!("#pragma pack(push, {align})\n{body}#pragma pack(pop)\n");
     }
+    let guard = format!("CUDRIVE_STRUCT_{name}_{:016x}", xxh3_64(body.as_bytes()));
     format!(
-        "#ifndef CUDRIVE_STRUCT_{name}\n#define CUDRIVE_STRUCT_{name}\n{body}#endif\n\
+        "#ifndef {guard}\n#define {guard}\n{body}#endif\n\
          static_assert(sizeof({name}) == {size}, \"{name} has {size} bytes in Rust\");\n"
     )
 }

@@ -27,7 +27,8 @@ use crate::launch::SealedArg;
 /// | `float4` and its kind | `[f32; 4]` or `f32`, and for two floats `Complex` |
 /// | a struct | a `CppType` that matches it |
 /// | a pointer | `u64` |
-/// | [`Char`](super::Char), [`Void`](super::Void) | `i8` or `u8`; anything |
+/// | an enum, `char` | an integer of that width |
+/// | [`Void`](super::Void) | anything |
 ///
 /// The launch checks what a Rust type does not tell: an array's rank, and an image's rank and texels.
 #[diagnostic::on_unimplemented(

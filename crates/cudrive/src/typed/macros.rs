@@ -3,7 +3,8 @@
 //! The methods are made here and not there, so that their `unsafe` is this crate's, and a crate that forbids
 //! `unsafe` code can hold them.
 
-/// Declares the type of this name that `cudrive-build` has generated in the crate's build script.
+/// Declares the type of this name that `cudrive-build` has generated in the crate's build script. It goes in a
+/// module, and not in a function.
 ///
 /// ```ignore
 /// cudrive::include_kernels!(Physics); // From `physics.cu`.

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::fits::{Accepts, Sealed, fits};
-use super::types::{Bits, Char, IntegerOrPointer, Struct, Vector, Void};
+use super::types::{Bits, Integer, IntegerOrPointer, Struct, Vector, Void};
 use crate::launch::{AsArg, Optional, Pointer, PointerMut};
 use crate::{Complex, CppType, DeviceVec, Result};
 
@@ -12,12 +12,16 @@ impl<T: Pod, const N: usize> Accepts<T> for [T; N] {}
 impl<T: Pod> Accepts<Complex<T>> for [T; 2] {}
 impl<S: CppType> Accepts<S> for Struct<S> {}
 impl<T> Accepts<T> for Void {}
-impl Accepts<i8> for Char {}
-impl Accepts<u8> for Char {}
 // No buffer holds `bool`, and no array holds `usize` or `isize`.
 impl Accepts<u8> for bool {}
 impl Accepts<u64> for usize {}
 impl Accepts<i64> for isize {}
+
+macro_rules! integers {
+    ($($integer:ty)*) => {$(impl Accepts<$integer> for Integer<{ size_of::<$integer>() }> {})*};
+}
+
+integers!(i8 u8 i16 u16 i32 u32 i64 u64);
 
 fits! {
     [A: Pointer, T: Accepts<A::Element>] A => *const T;

@@ -6,10 +6,6 @@ use std::marker::PhantomData;
 #[derive(Debug)]
 pub enum Void {}
 
-/// What `char*` points to: `i8` or `u8`.
-#[derive(Debug)]
-pub enum Char {}
-
 /// A C++ struct that the [`CppType`](trait@crate::CppType) `S` must match.
 #[derive(Debug)]
 pub struct Struct<S>(PhantomData<S>);

@@ -9,7 +9,8 @@ use cudrive_testkit::{Case, Outcome, cases, refused};
 pub fn cases() -> Vec<Case> {
     cases! {
         each: a_struct_is_checked_wherever_it_goes, rust_can_declare_a_struct;
-        cpu: each_field_is_compared, the_layout_is_shipped_with_the_code;
+        cpu: each_field_is_compared, names_are_compared, two_structs_of_one_name_do_not_compile,
+            the_layout_is_shipped_with_the_code;
     }
 }
 
@@ -155,6 +156,51 @@ fn each_field_is_compared(context: &Context) -> Outcome {
         launch(&module, "packed", (&stream.zeros::<Aligned>(1)?,)),
         "at offset 1, C++ has `n` (i32)",
     );
+    Ok(())
+}
+
+/// In each pair, the numbers have the right types at the right offsets.
+fn names_are_compared(context: &Context) -> Outcome {
+    let source = "struct Base { float low, high; };
+        struct Derived : Base { float step; };
+        struct Hiding : Base { float low; };
+        struct Sizes { int M, N, n; };
+        struct Motion { float position[4], speed[3]; };
+        struct Tagged { union { int i; float f; } value; int tag; };
+        struct Point { float4 position; char on; int id, pad; };
+        __global__ void derived(Derived) {}
+        __global__ void hiding(Hiding) {}
+        __global__ void sizes(Sizes) {}
+        __global__ void motion(Motion) {}
+        __global__ void tagged(Tagged) {}
+        __global__ void point(Point) {}";
+    let module = context.compile(&Source::new(source))?;
+    macro_rules! pass {
+        ($kernel:literal, $($fields:tt)*) => {{
+            structs!(It { $($fields)* });
+            launch(&module, $kernel, (It::zeroed(),))
+        }};
+    }
+    pass!("derived", low: f32, high: f32, step: f32)?;
+    assert_differs(pass!("derived", high: f32, low: f32, step: f32), "`low` is at offset 0 in C++");
+    pass!("hiding", inherited_low: f32, high: f32, low: f32)?;
+    pass!("sizes", m: i32, columns: i32, n: i32)?;
+    assert_differs(pass!("sizes", columns: i32, m: i32, n: i32), "`M` is at offset 0 in C++");
+    pass!("motion", position: [f32; 3], w: f32, speed: [f32; 3])?;
+    assert_differs(
+        pass!("motion", position: [f32; 3], speed: [f32; 4]),
+        "`speed` is at offset 16 in C++, and `speed` is at offset 12",
+    );
+    pass!("tagged", value: f32, tag: i32)?;
+    assert_differs(pass!("tagged", kind: i32, value: i32), "`value` is at offset 0 in C++");
+    pass!("point", position: [f32; 3], w: f32, on: u8, _pad: [u8; 3], id: i32, pad: i32, pad_: i32)
+        .map_err(Into::into)
+}
+
+fn two_structs_of_one_name_do_not_compile(context: &Context) -> Outcome {
+    structs!(Right { n: i32, dt: f32 });
+    let both = self::Right::cpp_header() + &Right::cpp_header();
+    refused(context.compile(&Source::new(both)), ErrorKind::Compile, &["Right", "already"]);
     Ok(())
 }
 

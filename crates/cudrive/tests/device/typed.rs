@@ -27,7 +27,8 @@ pub fn cases() -> Vec<Case> {
             methods_are_recorded, a_context_keeps_its_kernels, a_fatbin_runs;
         cpu: the_same_hold_with_the_checks_in_the_ptx;
         host: the_committed_type_is_what_is_generated, ptx_without_cpp_types_gets_methods,
-            what_cannot_be_guarded_has_only_the_unsafe_method, bad_settings_are_refused;
+            what_cannot_be_guarded_has_only_the_unsafe_method, bad_settings_are_refused,
+            what_may_surprise_is_a_warning;
     }
 }
 
@@ -97,6 +98,15 @@ fn numbers_and_pointers_are_passed(context: &Context) -> Outcome {
         true,
     )?;
     assert_eq!(stream.download(&points)?, [[0.0, 0.0, 0.0, 2.0]]);
+    typed.spread_f32(
+        stream,
+        one(),
+        &xs,
+        [0.0, 0.0, 0.0, 5.0],
+        &stream.upload(&[1])?,
+        &mut points,
+    )?;
+    assert_eq!(stream.download(&points)?, [[0.0, 0.0, 0.0, -5.0]]);
     Ok(())
 }
 
@@ -223,6 +233,8 @@ fn the_committed_type_is_what_is_generated() -> Outcome {
     let methods = |rust: &str| rust.split_once("symbols:").unwrap().1.to_owned();
     let from_source = generated("typed.cu", SOURCE, |it| it.archs(["sm_75"]))?;
     assert_eq!(methods(&from_source), methods(committed));
+    let resolved = "(x: *const f32, by: [f32; 4], sign: *const Integer<4>, out: *mut [f32; 4])";
+    assert!(committed.contains(resolved), "{committed}");
     Ok(())
 }
 
@@ -261,6 +273,23 @@ fn what_cannot_be_guarded_has_only_the_unsafe_method() -> Outcome {
     let rust = generated("k.cu", source, |it| it.archs(["sm_75", "sm_80"]))?;
     assert!(rust.contains("=> plain [") && rust.contains("=> wild_unguarded ["), "{rust}");
     assert!(!rust.contains("=> wild [") && rust.contains("'wild' cannot be guarded"), "{rust}");
+    Ok(())
+}
+
+fn what_may_surprise_is_a_warning() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let source = "__global__ void vecAdd(float* x) {} __global__ void vec_add(int* x) {}
+        #ifdef __CUDACC_DEBUG__
+        #error not with -G
+        #endif";
+    fs::write(folder.path().join("a b.cu"), source)?;
+    let kernels = Kernels::from_file(folder.path().join("a b.cu")).archs(["sm_80"]);
+    let generated = kernels.generate_in(&folder)?;
+    let rust = fs::read_to_string(generated.rust_file())?;
+    assert!(rust.contains("=> vec_add [] (arg1: *mut i32)"), "{rust}");
+    let [numbered, undescribed] = generated.warnings() else { panic!("{generated:?}") };
+    assert!(numbered.contains("`vecAdd(float*)` is `vec_add_2`"), "{numbered}");
+    assert!(undescribed.contains("structs are not checked"), "{undescribed}");
     Ok(())
 }
 

@@ -26,7 +26,9 @@ pub(super) fn declarations(
     probes: &[(String, String)],
 ) -> Declarations {
     let kernels = Vec::from_iter(signatures::kernel_symbols(ptx));
-    let variables = Vec::from_iter(variable_symbols(ptx));
+    // A library's headers bring hundreds.
+    let is_users = |symbol: &&str| signatures::identifier(symbol).is_some();
+    let variables = Vec::from_iter(variable_symbols(ptx).filter(is_users));
     // PTX does not tell a struct from an array, but the source must at least name both it and a struct.
     let mentions = |word: &str| job.unit.files.iter().any(|file| file.text.contains(word));
     let is_wanted = job.source.parameter_names
@@ -76,8 +78,7 @@ fn read(ptx: &str, symbols: &HashSet<&str>) -> Option<Declarations> {
             continue;
         }
         let parameters = entries.children(entry).filter(|child| child.tag == tag::FORMAL_PARAMETER);
-        let parameters =
-            parameters.map(|it| (it.name.unwrap_or("").into(), types.of_parameter(it)));
+        let parameters = parameters.map(|it| types.of_parameter(it));
         declarations.kernels.push((symbol.into(), parameters.collect()));
     }
     Some(declarations)

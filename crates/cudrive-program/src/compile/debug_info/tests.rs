@@ -12,7 +12,7 @@ fn damaged_debug_information_is_read_without_a_panic() {
                 extern \"C\" __global__ void step(Outer outer, const Inner* inner, size_t n) {}";
     let program = Source::new(text).option("-G").no_cache().compile_ptx(Arch::new(8, 0)).unwrap();
     let (ptx, symbols) = (program.ptx().unwrap(), HashSet::from(["step"]));
-    let names = read(ptx, &symbols).unwrap().kernels.remove(0).1.into_iter().map(|(name, _)| name);
+    let names = read(ptx, &symbols).unwrap().kernels.remove(0).1.into_iter().map(|it| it.name);
     assert_eq!(Vec::from_iter(names), ["outer", "inner", "n"]);
 
     let lines = Vec::from_iter(ptx.lines().skip_while(|line| !line.contains(".section")));

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::entries::{Entries, Entry, tag};
 use crate::ScalarType;
-use crate::program::{Declared, Member, MemberType, StructLayout, cpp_types};
+use crate::program::{
+    Declared, DeclaredParameter, Member, MemberType, Mutability, StructLayout, cpp_types,
+};
 
 /// How deeply types may nest, and how many members of one struct are looked at.
 const MAX_DEPTH: usize = 64;
@@ -23,14 +25,21 @@ impl<'a> Types<'a> {
         Self { entries, structs: HashMap::new() }
     }
 
-    /// Its type, or what it points to.
-    pub fn of_parameter(&mut self, parameter: &'a Entry<'a>) -> Declared {
-        let Some(ty) = self.plain_type(parameter) else { return Declared::Other };
-        let holder = match ty.tag {
-            tag::POINTER | tag::REFERENCE => Some(ty),
-            _ => self.data_of_own_template(ty),
-        };
-        self.of_variable(holder.unwrap_or(parameter))
+    pub fn of_parameter(&mut self, parameter: &'a Entry<'a>) -> DeclaredParameter {
+        let ty = self.plain_type(parameter);
+        let pointer = ty.filter(|ty| [tag::POINTER, tag::REFERENCE].contains(&ty.tag));
+        let holder = pointer.or_else(|| self.data_of_own_template(ty?));
+        DeclaredParameter {
+            name: parameter.name.unwrap_or("").into(),
+            pointer: pointer.map(|it| self.mutability(it)),
+            ty: self.of_variable(holder.unwrap_or(parameter)),
+        }
+    }
+
+    fn mutability(&self, pointer: &'a Entry<'a>) -> Mutability {
+        let mut wrappers =
+            self.chain(pointer).take_while(|ty| is_alias(ty) || ty.tag == tag::ARRAY);
+        if wrappers.any(|ty| ty.tag == tag::CONST) { Mutability::Const } else { Mutability::Mut }
     }
 
     /// Its type, or that of its elements.
@@ -44,10 +53,10 @@ impl<'a> Types<'a> {
                 (tag::TYPEDEF, "cudaTextureObject_t" | "CUtexObject") => Declared::Texture,
                 (tag::TYPEDEF, "cudaSurfaceObject_t" | "CUsurfObject") => Declared::Surface,
                 _ if is_alias(ty) || ty.tag == tag::ARRAY => continue,
-                _ => match (leaf(ty), cpp_types::component(name)) {
-                    (Some(MemberType::Scalar(scalar)), _) | (_, Some(scalar)) => {
-                        Declared::Scalar(scalar)
-                    }
+                _ => match (leaf(ty), cpp_types::vector(name)) {
+                    (Some(MemberType::Scalar(scalar)), _) => Declared::Scalar(scalar),
+                    (Some(MemberType::Integer(size)), _) => Declared::Integer(size),
+                    (_, Some((component, count))) => Declared::Vector(component, count),
                     _ => self.layout(ty).map_or(Declared::Other, Declared::Struct),
                 },
             };
@@ -97,7 +106,7 @@ impl<'a> Types<'a> {
     }
 }
 
-/// Lists the numbers and pointers within a struct.
+/// Lists the members within a struct.
 struct Walk<'a, 'b> {
     types: &'b Types<'a>,
     members: Vec<Member<String>>,
@@ -144,12 +153,18 @@ impl<'a> Walk<'a, '_> {
             self.members.push(Member { path: format!("{prefix}{name}"), offset, ty, count });
             return Some(());
         }
+        let bytes = count.checked_mul(element.size?).filter(|&bytes| bytes > 0)?;
+        // C++ reaches the members of a base class, and of an anonymous struct, as it does the struct's own.
+        let is_named = !is_base && !name.is_empty();
+        if is_named {
+            let path = format!("{prefix}{name}");
+            self.members.push(Member { path, offset, ty: MemberType::Byte, count: bytes });
+        }
         for index in iter::once(0).chain((count > 1).then_some(count - 1)) {
-            let prefix = match name {
-                _ if is_base => format!("{prefix}base::"),
-                "" => prefix.into(),
-                _ if is_array => format!("{prefix}{name}[{index}]."),
-                _ => format!("{prefix}{name}."),
+            let prefix = match (is_named, is_array) {
+                (false, _) => prefix.into(),
+                (true, true) => format!("{prefix}{name}[{index}]."),
+                (true, false) => format!("{prefix}{name}."),
             };
             let offset = offset.checked_add(index.checked_mul(element.size?)?)?;
             self.add_members(element, &prefix, offset, depth + 1);

@@ -23,6 +23,7 @@
             "_Z6sampleyN7cudrive7TextureIfLi1ELi4EEENS_7SurfaceIfLi1ELi4EEE",
             "saxpy",
             "_Z5shiftP6float46float24Signb",
+            "_Z6spreadIfEvN6TraitsIT_E5InputENS2_4PackEPK4SignPS4_",
             "_Z5weighPf",
         ],
     }
@@ -74,11 +75,11 @@
 
     guarded {
         /// Launches `load(const void*, void*, const Opaque*, const char*)`.
-        5 => load_kernel [] (from: *const Void, to: *mut Void, arg3: *const Void, text: *const Char)
+        5 => load_kernel [] (from: *const Void, to: *mut Void, arg3: *const Void, text: *const Integer<1>)
     }
     unguarded {
         /// Launches `load(const void*, void*, const Opaque*, const char*)` with no bounds checks.
-        5 => load_kernel_unguarded [] (from: *const Void, to: *mut Void, arg3: *const Void, text: *const Char)
+        5 => load_kernel_unguarded [] (from: *const Void, to: *mut Void, arg3: *const Void, text: *const Integer<1>)
     }
 
     guarded {
@@ -154,12 +155,21 @@
     }
 
     guarded {
+        /// Launches `spread<float>(Traits<float>::Input, Traits<float>::Pack, const Sign*, Traits<float>::Pack*)`.
+        14 => spread_f32 [] (x: *const f32, by: [f32; 4], sign: *const Integer<4>, out: *mut [f32; 4])
+    }
+    unguarded {
+        /// Launches `spread<float>(Traits<float>::Input, Traits<float>::Pack, const Sign*, Traits<float>::Pack*)` with no bounds checks.
+        14 => spread_f32_unguarded [] (x: *const f32, by: [f32; 4], sign: *const Integer<4>, out: *mut [f32; 4])
+    }
+
+    guarded {
         /// Launches `weigh(float*)`.
-        14 => weigh [] (out: *mut f32)
+        15 => weigh [] (out: *mut f32)
     }
     unguarded {
         /// Launches `weigh(float*)` with no bounds checks.
-        14 => weigh_unguarded [] (out: *mut f32)
+        15 => weigh_unguarded [] (out: *mut f32)
     }
 
     variable {
@@ -180,6 +190,7 @@
 
     layout {
         STRUCT_1 => "Body" of 16,
+        "position" at 0: [Byte; 12],
         "position.x" at 0: [Scalar(F32); 1],
         "position.y" at 4: [Scalar(F32); 1],
         "position.z" at 8: [Scalar(F32); 1],

@@ -59,5 +59,14 @@ __global__ void sample(cudaTextureObject_t bare, cudrive::Texture<float, 1> from
     to.write(tex1D<float>(bare, 0.5f) + from(1.5f), 0);
 }
 
+// The symbol spells these types as they stand, and only the debug information has what they are.
+template <class T> struct Traits { typedef float4 Pack; typedef const T* Input; };
+template <class T>
+__global__ void spread(typename Traits<T>::Input x, typename Traits<T>::Pack by, const Sign* sign,
+                       typename Traits<T>::Pack* out) {
+    out->w = *sign == Sign::Plus ? *x * by.w : -*x * by.w;
+}
+template __global__ void spread<float>(const float*, float4, const Sign*, float4*);
+
 #define FIVE(x) int x##1, int x##2, int x##3, int x##4, int x##5
 __global__ void many(FIVE(a), FIVE(b), FIVE(c), FIVE(d), FIVE(e), int* out) { *out = a1 + e5; }
