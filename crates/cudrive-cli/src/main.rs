@@ -13,6 +13,7 @@ mod bundle;
 mod compile;
 mod devices;
 mod doctor;
+mod exec;
 mod input;
 mod inspect;
 mod nvcc_options;
@@ -39,6 +40,8 @@ struct Cli {
 enum Command {
     /// Launch a kernel, and print or save its results
     Run(run::Options),
+    /// Build or run a CUDA program, or its tests, on the CPU device
+    Exec(exec::Options),
     /// Compile CUDA C++ to PTX or a cubin
     Compile(compile::Options),
     /// List a file's kernels, with their parameters, registers and shared memory, or a bundle's
@@ -49,16 +52,25 @@ enum Command {
     Devices(devices::Options),
     /// Show what was found where, what is missing, and how to fix it
     Doctor,
-    /// Install NVRTC and the headers, or other parts of CUDA, from NVIDIA's wheels
+    /// Install the compilers and the headers, or other parts of CUDA, from NVIDIA's wheels
     Setup(setup::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[cfg(shared_object)]
+    #[command(hide = true)]
+    Shim(exec::shim::Options),
 }
 
 fn main() -> ExitCode {
     let words = nvcc_options::wrap_compiler_options(&Cli::command(), std::env::args_os());
     let result = match Cli::parse_from(run::escape_negative_numbers(words.into_iter())).command {
         Command::Run(options) => run::main(&options),
+        Command::Exec(options) => match exec::main(&options) {
+            Ok(status) => return status,
+            Err(failure) => Err(failure),
+        },
+        #[cfg(shared_object)]
+        Command::Shim(options) => exec::shim::main(&options),
         Command::Compile(options) => compile::main(&options),
         Command::Inspect(options) => inspect::main(&options),
         Command::Occupancy(options) => occupancy::main(&options),

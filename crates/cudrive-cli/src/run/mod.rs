@@ -19,7 +19,7 @@ pub use argument::escape_negative_numbers;
 use cudrive::{ErrorKind, Grid, GuardedKernel, Kernel};
 pub use grid::parse_extent;
 use launcher::Launcher;
-pub use options::Options;
+pub use options::{Options, parse_seconds};
 use report::Report;
 use values::{Value, prepare, warn_of_wrapping};
 

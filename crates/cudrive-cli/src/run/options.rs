@@ -63,7 +63,7 @@ pub struct Options {
     pub(super) compile: CompileOptions,
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= 1e9);
     seconds
         .map(Duration::from_secs_f64)

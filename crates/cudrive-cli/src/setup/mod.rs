@@ -23,8 +23,8 @@ const TEMPORARY_PREFIX: &str = ".unfinished-";
 
 #[derive(Args)]
 pub struct Options {
-    /// What to install
-    #[arg(value_name = "COMPONENT", default_value = "nvrtc", value_parser = component_names())]
+    /// What to install [default: nvrtc, and for CUDA 13 on Linux also nvcc]
+    #[arg(value_name = "COMPONENT", value_parser = component_names())]
     components: Vec<String>,
     /// The CUDA release: 12, 13, or one of 12.0 to 12.9 [default: the newest that the driver and the GPUs can run]
     #[arg(long, value_name = "RELEASE", value_parser = release)]
@@ -91,7 +91,14 @@ pub fn main(options: &Options) -> Result<()> {
     let oldest = gpus.filter_map(|device| Some(device.properties().ok()?.arch())).min();
     let version = version(options.cuda, Driver::load().ok().map(|it| it.version()), oldest);
 
-    for (name, requirements) in plan(&options.components, version)? {
+    let names = match &options.components[..] {
+        // `cudrive exec` builds programs with nvcc.
+        [] if cfg!(shared_object) && version.0 >= 13 => vec!["nvrtc".into(), "nvcc".into()],
+        [] => vec!["nvrtc".into()],
+        names => names.to_vec(),
+    };
+
+    for (name, requirements) in plan(&names, version)? {
         if options.dry_run {
             crate::console::print(&format!("# {name}\n{requirements}"))?;
             continue;
@@ -114,7 +121,7 @@ pub fn main(options: &Options) -> Result<()> {
         say!("{name} is installed in {}", dir.display());
     }
 
-    if !options.dry_run && options.components.iter().any(|name| name == "nvrtc") {
+    if !options.dry_run && names.iter().any(|name| name == "nvrtc") {
         let nvrtc = toolkit::nvrtc().map_err(|error| Failure::from(error).after_start())?;
         let dir =
             std::path::absolute(toolkit::install_dir(version.0, "nvrtc")?).unwrap_or_default();
