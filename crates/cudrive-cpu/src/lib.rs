@@ -6,7 +6,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `fault`, `pool`, `scalar` | reports, helper threads, and what one thread computes |
+//! | `condition`, `fault`, `pool`, `scalar` | the values of conditional nodes, reports, helper threads, and what one thread computes |
 //! | `image`, `matrix`, `memory`, `printf` | textures, matrix instructions, buffers, formatting |
 //! | `code`, `machine` | the form in which a kernel runs, and one device's resources |
 //! | `link` | names and variables of loaded modules |
@@ -16,6 +16,7 @@
 //! | `stream` | streams and events |
 
 mod code;
+mod condition;
 mod execute;
 mod fault;
 mod gang;
@@ -31,9 +32,10 @@ pub mod printf;
 pub mod scalar;
 pub mod stream;
 
+pub use condition::Condition;
 pub use execute::{Kernel, Module};
 pub use fault::{Fault, FaultKind};
-pub use image::{Edge, ImageObject, Sampling};
+pub use image::{Backing, Edge, ImageObject, Mipmapping, Sampling};
 pub use launch::{BufferArgument, Export, Launch};
 pub use link::LoadError;
 pub use machine::{MULTIPROCESSORS, Machine, Settings};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::condition::{Condition, Conditions};
 use crate::image::{ImageObject, Objects};
 use crate::memory::{AddressSpace, Block, Buffer, Heap, Snapshot};
 use crate::pool::Pool;
@@ -33,6 +34,7 @@ pub struct Machine {
     pub(crate) settings: Settings,
     pub(crate) space: Mutex<AddressSpace>,
     pub(crate) objects: RwLock<Objects>,
+    pub(crate) conditions: Arc<RwLock<Conditions>>,
     pub(crate) heap: Heap,
     pub(crate) pool: Pool,
 }
@@ -48,6 +50,7 @@ impl Machine {
             settings: Settings { workers, ..settings },
             space: Mutex::default(),
             objects: RwLock::default(),
+            conditions: Arc::default(),
             heap: Heap::new(settings.heap_bytes),
             pool: Pool::new(workers - 1),
         })
@@ -117,5 +120,10 @@ impl Machine {
     /// Kernels that use this handle fault from now on.
     pub fn destroy_object(&self, handle: u64) {
         self.objects.write().remove(handle);
+    }
+
+    /// A new value for a conditional node, which kernels can set at once.
+    pub fn create_condition(&self, value: u32) -> Condition {
+        Condition::new(&self.conditions, value)
     }
 }

@@ -51,7 +51,7 @@ fn missing_instructions_refuse_only_their_kernel(context: &Context) -> Outcome {
         ("cp.async.bulk.commit_group;", "`cp.async.bulk.commit_group`"),
         ("tcgen05.fence::before_thread_sync;", "`tcgen05.fence::before_thread_sync`"),
         ("multimem.st.global.u32 [%d0], %r0;", "`multimem.st.global.u32`"),
-        ("tex.a1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r0, %r1}];", "layered, cube and multisampled"),
+        ("tex.2dms.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r0, %r1, %r2, %r3}];", "multisampled textures"),
         ("txq.filter_mode.b32 %r0, [%d0];", "`txq.filter_mode.b32`"),
         ("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [%r0], %r1, [%r2];", "`st.async."),
     ];

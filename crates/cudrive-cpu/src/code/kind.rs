@@ -247,6 +247,8 @@ pub(crate) enum Builtin {
     AssertFail,
     Malloc,
     Free,
+    /// `cudaGraphSetConditional`.
+    SetCondition,
     Runtime(Runtime),
 }
 

@@ -34,6 +34,14 @@ pub(crate) fn decode(channel: Type, normalized: bool, bits: u32) -> u32 {
     }
 }
 
+/// The linear light of an sRGB byte, as the input of the filter.
+pub(super) fn from_srgb(bits: u32) -> f64 {
+    let encoded = number(Type::U8, bits) / full_scale(Type::U8);
+    let linear =
+        if encoded <= 0.04045 { encoded / 12.92 } else { ((encoded + 0.055) / 1.055).powf(2.4) };
+    (linear * filter_scale(Type::U8)).round()
+}
+
 /// What a formatted store writes.
 pub(crate) fn encode(channel: Type, value: u32) -> u32 {
     let float = f32::from_bits(value);

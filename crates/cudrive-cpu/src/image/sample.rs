@@ -2,21 +2,40 @@
 //!
 //! The ISA says only that weights have 8 fractional bits. The roundings here are those of sm_90.
 
-use super::channel::{after_filter, before_filter, decode};
-use super::{Edge, ImageObject, Sampling};
+use super::channel::{after_filter, before_filter, decode, from_srgb};
+use super::{Detail, Edge, ImageObject, Sampling, cube};
+use crate::scalar::Type;
 
 /// The bits of each channel. Those that the image lacks are 0.
 pub(crate) type Texel = [u32; 4];
 
 /// A weight of 1, and the number of fixed-point steps between two texels.
-const ONE: i64 = 256;
+pub(super) const ONE: i64 = 256;
 /// Coordinates are clamped to this magnitude.
 const FAR: f64 = (1_u64 << 30) as f64;
 
-/// Reads the texel at coordinates that are inside the image.
-pub(crate) trait Fetch<E>: FnMut([u64; 3]) -> Result<Texel, E> {}
+/// Reads the texel at an address.
+pub(crate) trait Fetch<E>: FnMut(u64) -> Result<Texel, E> {}
 
-impl<E, F: FnMut([u64; 3]) -> Result<Texel, E>> Fetch<E> for F {}
+impl<E, F: FnMut(u64) -> Result<Texel, E>> Fetch<E> for F {}
+
+/// The operands of a texture read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lookup {
+    /// The bits of the coordinates, or for a cube map those of a direction.
+    pub at: [u32; 3],
+    pub layer: u32,
+    pub offset: [i64; 3],
+    pub detail: Detail,
+}
+
+/// A place in one layer or face of an image, at any level.
+#[derive(Clone, Copy)]
+struct Point {
+    at: [f32; 3],
+    offset: [i64; 3],
+    slice: u64,
+}
 
 impl Edge {
     /// Applies the address mode to an index. `None` means the border.
@@ -54,14 +73,49 @@ impl ImageObject {
         21 + u32::from(longest > 1 << 13)
             + u32::from(longest > 1 << if can_gather { 14 } else { 16 })
     }
+
+    /// The first slice of a layer. One beyond the last gives the last.
+    fn first_slice(&self, layer: u32) -> u64 {
+        u64::from(layer.min(self.layers.saturating_sub(1))) * if self.is_cube { 6 } else { 1 }
+    }
+
+    fn texel_address(&self, [x, y, z]: [i64; 3], slice: u64) -> u64 {
+        self.address_of(x as u64 * self.texel_bytes() as u64, y as u64, slice + z as u64)
+    }
+}
+
+impl Lookup {
+    /// Chooses the layer, and for a cube map the face.
+    fn resolve(&self, image: &ImageObject) -> (Point, Detail) {
+        let (at, slice) = (self.at.map(f32::from_bits), image.first_slice(self.layer));
+        if !image.is_cube {
+            return (Point { at, offset: self.offset, slice }, self.detail);
+        }
+        let face = cube::face_of(at);
+        let detail = match self.detail {
+            Detail::Gradients(both) => {
+                Detail::Gradients(both.map(|gradient| cube::project_gradient(face, at, gradient)))
+            }
+            level => level,
+        };
+        (Point { at: cube::project(face, at), offset: [0; 3], slice: slice + face as u64 }, detail)
+    }
 }
 
 impl Sampling {
+    fn spans_image(&self, image: &ImageObject) -> bool {
+        self.normalized_coordinates || image.is_cube
+    }
+
+    fn crosses_faces(&self, image: &ImageObject) -> bool {
+        image.is_cube && self.is_seamless
+    }
+
     /// A coordinate in texels.
     fn position(&self, image: &ImageObject, axis: usize, coordinate: f32) -> f64 {
         let is_zero = coordinate.is_nan() || coordinate.is_subnormal();
         let coordinate = if is_zero { 0.0 } else { f64::from(coordinate).clamp(-FAR, FAR) };
-        if !self.normalized_coordinates {
+        if !self.spans_image(image) {
             return coordinate;
         }
         let steps = f64::from(1_u32 << image.coordinate_bits());
@@ -72,7 +126,7 @@ impl Sampling {
     }
 
     /// Along each axis, where a read lies, in steps from the centre of the first texel.
-    fn steps(&self, image: &ImageObject, at: [f32; 3], offset: [i64; 3]) -> [i64; 3] {
+    fn steps(&self, image: &ImageObject, Point { at, offset, .. }: Point) -> [i64; 3] {
         let mut steps = [0; 3];
         for axis in 0..image.rank {
             let position = self.position(image, axis, at[axis]);
@@ -85,81 +139,197 @@ impl Sampling {
     fn texel<E>(
         &self,
         image: &ImageObject,
-        index: [i64; 3],
+        mut index: [i64; 3],
+        slice: u64,
         fetch: &mut impl Fetch<E>,
     ) -> Result<Texel, E> {
-        let mut inside = [0; 3];
         for axis in 0..image.rank {
-            match self.edges[axis].apply(index[axis], image.size[axis].into()) {
-                Some(index) => inside[axis] = index as u64,
+            let edge = if self.crosses_faces(image) { Edge::Clamp } else { self.edges[axis] };
+            match edge.apply(index[axis], image.size[axis].into()) {
+                Some(inside) => index[axis] = inside,
                 None => return Ok(self.border),
             }
         }
-        fetch(inside)
+        fetch(image.texel_address(index, slice))
+    }
+
+    /// The texel that a point lies in.
+    fn nearest<E>(
+        &self,
+        image: &ImageObject,
+        Point { at, offset, slice }: Point,
+        fetch: &mut impl Fetch<E>,
+    ) -> Result<Texel, E> {
+        let mut index = [0; 3];
+        for axis in 0..image.rank {
+            index[axis] = self.position(image, axis, at[axis]).floor() as i64 + offset[axis];
+        }
+        self.texel(image, index, slice, fetch)
+    }
+
+    /// A texel of a filter's footprint, which on a seamless cube may lie on the next face. `None`
+    /// beyond a corner of such a cube, where there is no texel.
+    fn neighbour<E>(
+        &self,
+        image: &ImageObject,
+        index: [i64; 3],
+        slice: u64,
+        fetch: &mut impl Fetch<E>,
+    ) -> Result<Option<Texel>, E> {
+        let ([x, y, _], size) = (index, i64::from(image.size[0]));
+        let (index, slice) = match [x, y].map(|index| (0..size).contains(&index)) {
+            _ if !self.crosses_faces(image) => (index, slice),
+            [true, true] => (index, slice),
+            [false, false] => return Ok(None),
+            _ => {
+                let (face, [x, y]) = cube::across_edge(slice as usize % 6, [x, y], size);
+                ([x, y, 0], slice - slice % 6 + face as u64)
+            }
+        };
+        self.texel(image, index, slice, fetch).map(Some)
+    }
+
+    fn is_srgb(&self, image: &ImageObject, channel: usize) -> bool {
+        self.is_srgb && self.normalized_values && image.channel == Type::U8 && channel < 3
+    }
+
+    fn before_filter(&self, image: &ImageObject, channel: usize, bits: u32) -> f64 {
+        if self.is_srgb(image, channel) {
+            from_srgb(bits)
+        } else {
+            before_filter(image.channel, bits)
+        }
     }
 
     /// What an unfiltered read of a texel gives.
-    pub(crate) fn decode(&self, image: &ImageObject, texel: Texel) -> [u32; 4] {
+    fn decode(&self, image: &ImageObject, texel: Texel) -> [u32; 4] {
         let mut values = [0; 4];
-        for (value, bits) in values.iter_mut().zip(texel).take(image.channels) {
-            *value = decode(image.channel, self.normalized_values, bits);
+        for (channel, value) in values.iter_mut().enumerate().take(image.channels) {
+            *value = match self.is_srgb(image, channel) {
+                true => after_filter(image.channel, from_srgb(texel[channel])),
+                false => decode(image.channel, self.normalized_values, texel[channel]),
+            };
         }
         values
+    }
+
+    /// Adds to `sums` the texels that one level contributes, with weights that add up to `whole`.
+    fn accumulate<E>(
+        &self,
+        image: &ImageObject,
+        point: Point,
+        whole: i64,
+        sums: &mut [f64; 4],
+        fetch: &mut impl Fetch<E>,
+    ) -> Result<(), E> {
+        let mut add = |weight: f64, texel: Texel| {
+            for (channel, sum) in sums.iter_mut().enumerate().take(image.channels) {
+                *sum += weight * self.before_filter(image, channel, texel[channel]);
+            }
+        };
+        if !self.is_linear {
+            return self.nearest(image, point, fetch).map(|texel| add(whole as f64, texel));
+        }
+        let mut steps = self.steps(image, point);
+        for axis in (0..3).filter(|&axis| self.edges[axis] == Edge::Clamp) {
+            if !self.crosses_faces(image) {
+                steps[axis] = steps[axis].clamp(0, ONE * (i64::from(image.size[axis]) - 1));
+            }
+        }
+        let ([i, j, k], [x, y, z]) =
+            (steps.map(|at| at.div_euclid(ONE)), steps.map(|at| at.rem_euclid(ONE)));
+        let far = weight_product(whole, z);
+        for (k, whole) in [(k, whole - far), (k + 1, far)] {
+            let index = |corner: i64| [i + corner % 2, j + corner / 2, k];
+            // A texel without weight is not read, so an infinity there does no harm.
+            for (corner, weight) in
+                (0..).zip(square(whole, x, y)).filter(|&(_, weight)| weight != 0)
+            {
+                if let Some(texel) = self.neighbour(image, index(corner), point.slice, fetch)? {
+                    add(weight as f64, texel);
+                    continue;
+                }
+                // The three texels that meet at a cube's corner stand in for the fourth.
+                for other in 0..4 {
+                    let texel = self.neighbour(image, index(other), point.slice, fetch)?;
+                    texel.into_iter().for_each(|texel| add(weight as f64 / 3.0, texel));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// `tex`, with coordinates that are floats.
     pub(crate) fn sample<E>(
         &self,
         image: &ImageObject,
-        at: [f32; 3],
-        offset: [i64; 3],
+        lookup: &Lookup,
         fetch: &mut impl Fetch<E>,
     ) -> Result<[u32; 4], E> {
-        if !self.is_linear {
-            let index = [0, 1, 2]
-                .map(|axis| self.position(image, axis, at[axis]).floor() as i64 + offset[axis]);
-            return Ok(self.decode(image, self.texel(image, index, fetch)?));
+        let (point, detail) = lookup.resolve(image);
+        let (first, next) = match image.levels {
+            1 => (0, 0),
+            _ => self.mipmapping.choose(image, detail, self.spans_image(image)),
+        };
+        // Integers cannot be blended.
+        let blends = (self.is_linear || next != 0)
+            && (self.normalized_values || !image.channel.is_integer());
+        if !blends {
+            let texel = self.nearest(&image.level(first), point, fetch)?;
+            return Ok(self.decode(image, texel));
         }
-        let mut steps = self.steps(image, at, offset);
-        for axis in (0..3).filter(|&axis| self.edges[axis] == Edge::Clamp) {
-            steps[axis] = steps[axis].clamp(0, ONE * (i64::from(image.size[axis]) - 1));
-        }
-        let ([i, j, k], [x, y, z]) =
-            (steps.map(|at| at.div_euclid(ONE)), steps.map(|at| at.rem_euclid(ONE)));
-        let mut sums = [-0.0; 4];
-        for (k, whole) in [(k, ONE - z), (k + 1, z)] {
-            // A texel without weight is not read, so an infinity there does no harm.
-            for (corner, weight) in
-                (0..).zip(square(whole, x, y)).filter(|&(_, weight)| weight != 0)
-            {
-                let texel = self.texel(image, [i + corner % 2, j + corner / 2, k], fetch)?;
-                for (sum, bits) in sums.iter_mut().zip(texel).take(image.channels) {
-                    *sum += weight as f64 * before_filter(image.channel, bits);
-                }
+        let (mut sums, mut values) = ([-0.0; 4], [0; 4]);
+        for (level, whole) in [(first, ONE - next), (first + 1, next)] {
+            if whole != 0 {
+                self.accumulate(&image.level(level), point, whole, &mut sums, fetch)?;
             }
         }
-        let mut values = [0; 4];
         for (value, sum) in values.iter_mut().zip(sums).take(image.channels) {
             *value = after_filter(image.channel, sum / ONE as f64);
         }
         Ok(values)
     }
 
-    /// `tld4`: one channel of the four texels that a linear read would blend.
+    /// `tex`, with coordinates and a level that are integers. Outside the image it gives zeros.
+    pub(crate) fn load<E>(
+        &self,
+        image: &ImageObject,
+        lookup: &Lookup,
+        fetch: &mut impl Fetch<E>,
+    ) -> Result<[u32; 4], E> {
+        let level = if let Detail::Level(level) = lookup.detail { level as i64 } else { 0 };
+        if !(0..image.levels.into()).contains(&level) || lookup.layer >= image.layers.max(1) {
+            return Ok([0; 4]);
+        }
+        let image = &image.level(level as u32);
+        let index = [0, 1, 2].map(|axis| i64::from(lookup.at[axis] as i32) + lookup.offset[axis]);
+        if (0..3).any(|axis| !(0..image.size[axis].into()).contains(&index[axis])) {
+            return Ok([0; 4]);
+        }
+        Ok(self.decode(image, fetch(image.texel_address(index, lookup.layer.into()))?))
+    }
+
+    /// `tld4`: one channel of the four texels that a linear read of the first level would blend.
     pub(crate) fn gather<E>(
         &self,
         image: &ImageObject,
-        at: [f32; 3],
-        offset: [i64; 3],
+        lookup: &Lookup,
         channel: usize,
         fetch: &mut impl Fetch<E>,
     ) -> Result<[u32; 4], E> {
-        let [i, j, _] = self.steps(image, at, offset).map(|at| at.div_euclid(ONE));
+        let (point, _) = lookup.resolve(image);
+        let [i, j, _] = self.steps(image, point).map(|at| at.div_euclid(ONE));
         let mut values = [0; 4];
         for (value, (x, y)) in values.iter_mut().zip([(0, 1), (1, 1), (1, 0), (0, 0)]) {
-            let texel = self.texel(image, [i + x, j + y, 0], fetch)?;
+            let index = [i + x, j + y, 0];
+            let texel = match self.neighbour(image, index, point.slice, fetch)? {
+                Some(texel) => texel,
+                None => self.texel(image, index, point.slice, fetch)?,
+            };
             *value = match self.normalized_values && channel < image.channels {
-                true => after_filter(image.channel, before_filter(image.channel, texel[channel])),
+                true => {
+                    after_filter(image.channel, self.before_filter(image, channel, texel[channel]))
+                }
                 false => self.decode(image, texel)[channel],
             };
         }

@@ -10,6 +10,7 @@ pub(super) fn builtin(name: &str) -> Option<(Builtin, usize, bool)> {
         "__assertfail" | "__assert_fail" => (Builtin::AssertFail, 4, false),
         "malloc" => (Builtin::Malloc, 1, true),
         "free" => (Builtin::Free, 1, false),
+        "cudaGraphSetConditional" => (Builtin::SetCondition, 2, false),
         _ => {
             return runtime(name)
                 .map(|(function, words)| (Builtin::Runtime(function), words, true));

@@ -1,10 +1,12 @@
-//! Texture and surface instructions, on objects of one to three axes.
+//! Texture and surface instructions, on objects of one to three axes, with layers or faces.
 
 use cudrive_ptx::Operand;
 
 use super::Result;
 use super::builder::{Builder, Parts, Slots};
-use crate::code::{BoundaryMode, ImageOp, Kind, SurfaceAccess, TextureRead};
+use crate::code::{
+    BoundaryMode, DetailOperands, Geometry, ImageOp, Kind, SurfaceAccess, TextureRead,
+};
 use crate::link::LoadError;
 use crate::scalar::{Atomic, Type};
 
@@ -14,11 +16,13 @@ impl Parts<'_, '_> {
         words.iter().position(|word| self.has(word)).ok_or_else(|| self.unsupported())
     }
 
-    fn rank(&self) -> Result<usize> {
-        if self.position_among(&["a1d", "a2d", "cube", "acube", "2dms", "a2dms"]).is_ok() {
-            return Err(LoadError::unsupported("layered, cube and multisampled images"));
+    fn geometry(&self) -> Result<Geometry> {
+        if self.has("2dms") || self.has("a2dms") {
+            return Err(LoadError::unsupported("multisampled textures"));
         }
-        Ok(1 + self.position_among(&["1d", "2d", "3d"])?)
+        let index = self.position_among(&["1d", "2d", "3d", "cube", "a1d", "a2d", "acube"])?;
+        let rank = [1, 2, 3, 2, 1, 2, 2][index];
+        Ok(Geometry { rank, is_layered: index >= 4, is_cube: index == 3 || index == 6 })
     }
 
     fn types(&self) -> Vec<Type> {
@@ -46,7 +50,7 @@ impl<'a> Builder<'a, '_> {
         Ok(slots)
     }
 
-    /// The handle and the coordinates of `[object, {x, y}]`.
+    /// The handle, the layer if any, and the coordinates of `[object, {x, y}]`.
     fn object_at(
         &mut self,
         parts: &Parts<'a, '_>,
@@ -57,16 +61,22 @@ impl<'a> Builder<'a, '_> {
         let [object, coordinates] = inside.as_slice() else {
             return Err(LoadError::unsupported("samplers that are separate from their textures"));
         };
-        let mut slots = self.per_axis(coordinates, ty, parts.rank()?)?;
+        let geometry = parts.geometry()?;
+        let count = usize::from(geometry.is_layered) + geometry.coordinates();
+        let mut slots = self.per_axis(coordinates, ty, count)?;
+        if let (true, Operand::Vector(elements)) = (geometry.is_layered, coordinates) {
+            // A layer is an integer, even among floats.
+            slots[0] = self.source(&elements[0], Type::U32)?;
+        }
         slots.insert(0, self.source(object, Type::B64)?);
         Ok(slots)
     }
 
     fn texture(&mut self, parts: &Parts<'a, '_>) -> Result<()> {
-        let (rank, is_gather) = (parts.rank()?, parts.opcode == "tld4");
+        let (geometry, is_gather) = (parts.geometry()?, parts.opcode == "tld4");
         parts.allow(match is_gather {
-            true => "r g b a 2d v4 u32 s32 f32",
-            false => "base level grad 1d 2d 3d v4 v2 u32 s32 f32 f16 f16x2",
+            true => "r g b a 2d a2d cube acube v4 u32 s32 f32",
+            false => "base level grad 1d 2d 3d a1d a2d cube acube v4 v2 u32 s32 f32 f16 f16x2",
         })?;
         let &[result, coordinate] = parts.types().as_slice() else {
             return Err(parts.unsupported());
@@ -76,20 +86,34 @@ impl<'a> Builder<'a, '_> {
                 TextureRead::Gather { channel: parts.position_among(&["r", "g", "b", "a"])? }
             }
             Type::F32 => TextureRead::Sample,
-            Type::S32 if !is_gather => TextureRead::Fetch,
+            Type::S32 if !is_gather && !geometry.is_cube => TextureRead::Fetch,
             _ => return Err(parts.unsupported()),
         };
         let [target, place, rest @ ..] = parts.operands else { return Err(parts.bad_operands()) };
         let mut ins = self.object_at(parts, place, coordinate)?;
-        // An image has one level, so the level and the gradients that would choose one do not
-        // matter.
-        let skipped = usize::from(parts.has("level")) + 2 * usize::from(parts.has("grad"));
-        match rest.get(skipped..).ok_or_else(|| parts.bad_operands())? {
+        let (detail, rest) = match (parts.position_among(&["level", "grad"]), rest) {
+            (Err(_), rest) => (DetailOperands::None, rest),
+            (Ok(0), [level, rest @ ..]) => {
+                ins.push(self.source(level, coordinate)?);
+                (DetailOperands::Level, rest)
+            }
+            (Ok(1), [along_x, along_y, rest @ ..]) => {
+                for gradient in [along_x, along_y] {
+                    ins.extend(self.per_axis(gradient, Type::F32, geometry.coordinates())?);
+                }
+                (DetailOperands::Gradients, rest)
+            }
+            _ => return Err(parts.bad_operands()),
+        };
+        match rest {
             [] => {}
             [offsets]
                 if matches!(offsets, Operand::Vector(_)) || self.element_count(offsets)? > 1 =>
             {
-                ins.extend(self.per_axis(offsets, Type::S32, rank)?)
+                if geometry.is_cube {
+                    return Err(parts.bad_operands());
+                }
+                ins.extend(self.per_axis(offsets, Type::S32, geometry.rank)?)
             }
             _ => return Err(LoadError::unsupported("depth textures")),
         }
@@ -99,7 +123,7 @@ impl<'a> Builder<'a, '_> {
         };
         let count = if result == Type::F16x2 { 2 } else { 4 };
         let outs = self.targets(values, result, count)?;
-        self.emit(Kind::Image(ImageOp::Texture { read, rank, result }), &outs, &ins);
+        self.emit(Kind::Image(ImageOp::Texture { read, geometry, detail, result }), &outs, &ins);
         if let Some(resident) = resident {
             let always = self.constant(1);
             self.emit(Kind::Move, &[resident], &[always]);
@@ -108,14 +132,14 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn surface(&mut self, parts: &Parts<'a, '_>) -> Result<()> {
-        let (rank, is_formatted) = (parts.rank()?, parts.position_among(&["b", "p"])? == 1);
+        let (geometry, is_formatted) = (parts.geometry()?, parts.position_among(&["b", "p"])? == 1);
         let own = match (parts.opcode, is_formatted) {
             ("suld", _) => "b ca cg cs cv v2 v4 b8 b16 b32 b64",
             ("sust", false) => "b wb cg cs wt v2 v4 b8 b16 b32 b64",
             ("sust", true) => "p v2 v4 b32",
             _ => "b p add min max and or b32 b64 u32 u64 s32 s64",
         };
-        parts.allow(&format!("{own} 1d 2d 3d trap clamp zero"))?;
+        parts.allow(&format!("{own} 1d 2d 3d a1d a2d trap clamp zero"))?;
         let count = parts.position_among(&["v2", "v4"]).map_or(1, |index| 2 << index);
         let element = match parts.types().as_slice() {
             &[element] if element.bits() as usize * count <= 128 => element,
@@ -139,7 +163,11 @@ impl<'a> Builder<'a, '_> {
             ins.extend(self.sources(second, element, count)?);
             (Slots::new(), ins)
         };
-        self.emit(Kind::Image(ImageOp::Surface { access, rank, element, boundary }), &outs, &ins);
+        self.emit(
+            Kind::Image(ImageOp::Surface { access, geometry, element, boundary }),
+            &outs,
+            &ins,
+        );
         Ok(())
     }
 

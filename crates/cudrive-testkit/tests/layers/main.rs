@@ -27,7 +27,7 @@ fn cudrive() {
 }
 
 const CUDRIVE_CPU: Layers = &[
-    "fault pool scalar",
+    "condition fault pool scalar",
     "image matrix memory printf",
     "code machine",
     "link",

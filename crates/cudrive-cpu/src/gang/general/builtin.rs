@@ -1,4 +1,4 @@
-//! `printf`, `assert`, `malloc` and `free`.
+//! `printf`, `assert`, `malloc`, `free` and `cudaGraphSetConditional`.
 
 use std::io::Write;
 
@@ -56,6 +56,7 @@ impl Gang<'_> {
                     address.unwrap_or(0)
                 }
                 Builtin::Free => self.free(lane, a).map(|()| 0)?,
+                Builtin::SetCondition => self.set_condition(lane, a, b as u32).map(|()| 0)?,
                 Builtin::Runtime(function) => self.runtime(function, lane, words)?,
             };
             inst.outs.iter().for_each(|&slot| self.registers.set_lane(slot, lane, result));
@@ -72,6 +73,14 @@ impl Gang<'_> {
         let what =
             format!("freed {address:#x}, which malloc did not return or which was already freed");
         Err(self.fault(FaultKind::FreedMemory, lane, &what))
+    }
+
+    fn set_condition(&self, lane: usize, handle: u64, value: u32) -> ExecResult {
+        let outcome = self.grid.memory.program.machine.conditions.read().set(handle, value);
+        outcome.map_err(|instead| {
+            let what = format!("used {handle:#x}, {instead}, as a conditional node's handle");
+            self.fault(FaultKind::IllegalOperation, lane, &what)
+        })
     }
 
     fn read_argument(&mut self, lane: usize, address: u64, out: &mut [u8]) -> ExecResult {

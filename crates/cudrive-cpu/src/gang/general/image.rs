@@ -1,45 +1,52 @@
 //! Texture reads and surface accesses, lane by lane.
 //!
 //! Where a GPU answers a mistake with zeros or raw bits, such as a 2-D read of a 3-D image, these
-//! report a fault. Images are never uninitialised, so they give no tainted values.
+//! report a fault. They give no tainted values.
 
 use cudrive_ptx::wording::describe_surface;
 
-use crate::code::{BoundaryMode, ImageOp, Space, SurfaceAccess, TextureRead};
+use crate::code::{
+    BoundaryMode, DetailOperands, Geometry, ImageOp, Space, SurfaceAccess, TextureRead,
+};
 use crate::fault::{Fault, FaultKind};
 use crate::gang::handler::Gang;
 use crate::gang::state::ExecResult;
 use crate::gang::state::memory::{Place, Request};
-use crate::image::{ImageObject, Texel, encode};
+use crate::image::{Backing, Detail, ImageObject, Lookup, Texel, encode};
 use crate::scalar::Type;
 use crate::scalar::format::{F16, Rounding};
+
+/// The most sources of an instruction, beside its handle: coordinates, two gradients and offsets.
+const MAX_OPERANDS: usize = 12;
 
 impl<'a> Gang<'a> {
     pub(super) fn image(&mut self, op: &ImageOp) -> ExecResult {
         let inst = self.inst();
         let mut last = None;
         for lane in self.active.lanes.lanes() {
-            let mut operands = [0; 8];
+            let mut operands = [0; 1 + MAX_OPERANDS];
             for (operand, &slot) in operands.iter_mut().zip(&inst.ins) {
                 *operand = self.registers.lane(slot, lane);
             }
-            let [handle, operands @ ..] = operands;
-            let image = match last {
+            let [handle, operands @ ..] = &operands;
+            let image = match &last {
                 Some((known, image)) if known == handle => image,
-                _ => last.insert((handle, self.object(lane, handle, op)?)).1,
+                _ => &last.insert((*handle, self.object(lane, *handle, op)?)).1,
             };
             let results = match *op {
-                ImageOp::Texture { read, result, .. } => {
-                    narrow(self.texture(lane, &image, read, &operands)?, result)
+                ImageOp::Texture { read, geometry, detail, result } => {
+                    let lookup = lookup(read, geometry, detail, operands);
+                    narrow(self.texture(lane, image, read, &lookup)?, result)
                 }
-                ImageOp::Surface { access, element, boundary, .. } => {
-                    self.surface(lane, &image, access, element, boundary, &operands)?
+                ImageOp::Surface { access, geometry, element, boundary } => {
+                    self.surface(lane, image, (access, geometry), element, boundary, operands)?
                 }
                 ImageOp::Size { axis, of_texture } => {
                     // A GPU's texture always has a height.
                     let axes = if of_texture { image.rank.max(2) } else { image.rank };
-                    let exists = axis < axes && operands[0] as u32 == 0;
-                    [if exists { image.size[axis].into() } else { 0 }; 4]
+                    let level = operands[0] as u32;
+                    let exists = axis < axes && level < image.levels;
+                    [if exists { image.level(level).size[axis].into() } else { 0 }; 4]
                 }
             };
             for (&slot, value) in inst.outs.iter().zip(results) {
@@ -53,24 +60,37 @@ impl<'a> Gang<'a> {
     fn object(&self, lane: usize, handle: u64, op: &ImageOp) -> ExecResult<ImageObject> {
         let refuse = |what: String| Err(self.fault(FaultKind::IllegalOperation, lane, &what));
         let noun = |is_texture| if is_texture { "texture" } else { "surface" };
-        let (wants_texture, rank) = match *op {
-            ImageOp::Texture { rank, .. } => (true, Some(rank)),
-            ImageOp::Surface { rank, .. } => (false, Some(rank)),
+        let (wants_texture, geometry) = match *op {
+            ImageOp::Texture { geometry, .. } => (true, Some(geometry)),
+            ImageOp::Surface { geometry, .. } => (false, Some(geometry)),
             ImageOp::Size { of_texture, .. } => (of_texture, None),
         };
         let wanted = noun(wants_texture);
-        let image = match self.grid.memory.program.machine.objects.read().get(handle) {
+        let mut image = match self.grid.memory.program.machine.objects.read().get(handle) {
             Ok(image) => image,
             Err(instead) => return refuse(format!("used {handle:#x}, {instead}, as a {wanted}")),
         };
         if image.sampling.is_some() != wants_texture {
             return refuse(format!("used a {} as a {wanted}", noun(!wants_texture)));
         }
-        if let Some(rank) = rank.filter(|&rank| rank != image.rank) {
-            let (has, shape) = (image.rank, image.shape());
-            return refuse(format!("used a {has}-D {wanted} of {shape} as a {rank}-D one"));
+        if let Some(geometry) = geometry {
+            let own =
+                Geometry { rank: image.rank, is_layered: image.layers > 0, is_cube: image.is_cube };
+            // Programs make a 1-D array by asking for a height of 1.
+            if (geometry, image.size[1]) == (Geometry { rank: 1, ..own }, 1) && own.rank == 2 {
+                image.rank = 1;
+            }
+            // To a surface, a cube's faces are layers.
+            let faces = Geometry { rank: 2, is_layered: true, is_cube: false };
+            let takes_faces = own.is_cube && !wants_texture && geometry == faces;
+            if geometry != (Geometry { rank: image.rank, ..own }) && !takes_faces {
+                let (has, shape, used) = (own.name(), image.shape(), geometry.name());
+                return refuse(format!("used a {has} {wanted} of {shape} as a {used} one"));
+            }
         }
-        if let (&ImageOp::Texture { read, result, .. }, Some(sampling)) = (op, image.sampling) {
+        if let (&ImageOp::Texture { read, geometry, result, .. }, Some(sampling)) =
+            (op, image.sampling)
+        {
             match (result.is_integer(), image.channel.is_integer() && !sampling.normalized_values) {
                 (true, false) => {
                     return refuse("read integers from a texture that gives floats".into());
@@ -81,7 +101,16 @@ impl<'a> Gang<'a> {
                             .into(),
                     );
                 }
-                _ if read == TextureRead::Fetch && image.rank == 1 => {
+                _ if image.backing == Backing::Linear && read != TextureRead::Fetch => {
+                    return refuse(
+                        "used tex1D, which cannot read a texture over a buffer: tex1Dfetch does"
+                            .into(),
+                    );
+                }
+                _ if image.backing != Backing::Linear
+                    && (read, geometry.rank, geometry.is_layered)
+                        == (TextureRead::Fetch, 1, false) =>
+                {
                     return refuse(
                         "used tex1Dfetch, which cannot read an image: tex1D does".into(),
                     );
@@ -110,22 +139,12 @@ impl<'a> Gang<'a> {
         lane: usize,
         image: &ImageObject,
         read: TextureRead,
-        operands: &[u64; 7],
+        lookup: &Lookup,
     ) -> ExecResult<[u32; 4]> {
         let sampling = image.sampling.as_ref().expect("the object is a texture");
-        let per_axis = |first: usize| {
-            [0, 1, 2].map(|axis| if axis < image.rank { operands[first + axis] as u32 } else { 0 })
-        };
-        let (at, offset) = (per_axis(0), per_axis(image.rank).map(|bits| i64::from(bits as i32)));
         let (bytes, size) = (image.texel_bytes(), image.channel_bytes());
-        let fetch = &mut |[x, y, z]: [u64; 3]| -> ExecResult<Texel> {
-            let place = self.image_place(
-                lane,
-                image.address_of(x * bytes as u64, y, z),
-                bytes,
-                size,
-                false,
-            )?;
+        let fetch = &mut |address| -> ExecResult<Texel> {
+            let place = self.image_place(lane, address, bytes, size, false)?;
             let mut texel = [0; 4];
             for (channel, bits) in texel.iter_mut().enumerate().take(image.channels) {
                 *bits = self.read_value(lane, place, channel * size, size) as u32;
@@ -133,16 +152,9 @@ impl<'a> Gang<'a> {
             Ok(texel)
         };
         match read {
-            TextureRead::Sample => sampling.sample(image, at.map(f32::from_bits), offset, fetch),
-            TextureRead::Gather { channel } => {
-                sampling.gather(image, at.map(f32::from_bits), offset, channel, fetch)
-            }
-            TextureRead::Fetch => {
-                let index =
-                    [0, 1, 2].map(|axis| (i64::from(at[axis] as i32) + offset[axis]) as u64);
-                let is_inside = (0..3).all(|axis| index[axis] < image.size[axis].into());
-                Ok(if is_inside { sampling.decode(image, fetch(index)?) } else { [0; 4] })
-            }
+            TextureRead::Sample => sampling.sample(image, lookup, fetch),
+            TextureRead::Gather { channel } => sampling.gather(image, lookup, channel, fetch),
+            TextureRead::Fetch => sampling.load(image, lookup, fetch),
         }
     }
 
@@ -150,28 +162,32 @@ impl<'a> Gang<'a> {
         &mut self,
         lane: usize,
         image: &ImageObject,
-        access: SurfaceAccess,
+        (access, geometry): (SurfaceAccess, Geometry),
         element: Type,
         boundary: BoundaryMode,
-        operands: &[u64; 7],
+        operands: &[u64; MAX_OPERANDS],
     ) -> ExecResult<[u64; 4]> {
         let (inst, mut values) = (self.inst(), [0; 4]);
+        let (layer, operands) = operands.split_at(geometry.is_layered.into());
         values.copy_from_slice(&operands[image.rank..][..4]);
         let (size, count) = match access {
             SurfaceAccess::StoreTexel => (image.channel_bytes(), image.channels),
             SurfaceAccess::Load => (element.bits() as usize / 8, inst.outs.len()),
-            _ => (element.bits() as usize / 8, inst.ins.len() - 1 - image.rank),
+            _ => (element.bits() as usize / 8, inst.ins.len() - 1 - layer.len() - image.rank),
         };
         let (bytes, writes) = ((size * count) as i64, !matches!(access, SurfaceAccess::Load));
         let mut at = [0, 1, 2]
             .map(|axis| if axis < image.rank { (operands[axis] as i32).into() } else { 0 });
+        if let &[layer] = layer {
+            at[2] = (layer as u32).into();
+        }
         if matches!(
             access,
             SurfaceAccess::StoreTexel | SurfaceAccess::Reduce { counts_elements: true, .. }
         ) {
             at[0] *= bytes;
         }
-        let [_, height, depth] = image.size.map(i64::from);
+        let (height, depth) = (i64::from(image.size[1]), image.slices() as i64);
         let last = [(image.row_bytes() as i64 / bytes - 1) * bytes, height - 1, depth - 1];
         let is_inside = (0..3).all(|axis| (0..=last[axis]).contains(&at[axis]));
         if at[0] % bytes != 0 || (!is_inside && boundary == BoundaryMode::Trap) {
@@ -225,6 +241,13 @@ impl<'a> Gang<'a> {
         bytes: i64,
         wrote: bool,
     ) -> Box<Fault> {
+        let (layer, layers) = (at[2], image.slices() as i64);
+        if (image.layers > 0 || image.is_cube) && layer >= layers {
+            let verb = if wrote { "wrote" } else { "read" };
+            let noun = if image.is_cube { "face" } else { "layer" };
+            let what = format!("{verb} outside a surface: {noun} {layer}, of {layers}");
+            return self.fault(FaultKind::OutOfBounds, lane, &what);
+        }
         let (at, size) = (&at[..image.rank], &image.size[..image.rank]);
         let (what, advice) = describe_surface(at, size, image.texel_bytes(), bytes, wrote);
         let kind = if advice.is_some() { FaultKind::Misaligned } else { FaultKind::OutOfBounds };
@@ -232,6 +255,31 @@ impl<'a> Gang<'a> {
         advice.into_iter().for_each(|advice| fault.add_line(advice));
         fault
     }
+}
+
+/// Sorts out the operands of a texture read.
+fn lookup(
+    read: TextureRead,
+    geometry: Geometry,
+    detail: DetailOperands,
+    operands: &[u64; MAX_OPERANDS],
+) -> Lookup {
+    let mut rest = operands.iter().map(|&operand| operand as u32);
+    let mut take = |count: usize| {
+        [0, 1, 2].map(|index| if index < count { rest.next().unwrap_or(0) } else { 0 })
+    };
+    let ([layer, ..], at) = (take(geometry.is_layered.into()), take(geometry.coordinates()));
+    let detail = match detail {
+        DetailOperands::None => Detail::Level(0.0),
+        DetailOperands::Level if read == TextureRead::Fetch => {
+            Detail::Level(take(1)[0] as i32 as f32)
+        }
+        DetailOperands::Level => Detail::Level(f32::from_bits(take(1)[0])),
+        DetailOperands::Gradients => {
+            Detail::Gradients([(); 2].map(|()| take(geometry.coordinates()).map(f32::from_bits)))
+        }
+    };
+    Lookup { at, layer, detail, offset: take(geometry.rank).map(|bits| (bits as i32).into()) }
 }
 
 /// Converts a texture's four values to register contents of this type.

@@ -65,16 +65,13 @@ impl Image for CpuImage {
                 AddressMode::Mirror => Edge::Mirror,
             }),
             border: sampling.border.map(|border| border.stored),
+            ..Default::default()
         });
         let (address, size, channels) =
             (self.address, size.map(|size| size as u32), format.channels);
         let handle = self.machine.create_object(ImageObject {
-            address,
-            size,
-            rank,
-            channel,
-            channels,
             sampling,
+            ..ImageObject::new(address, size, rank, channel, channels)
         });
         self.objects.lock().push(handle);
         Ok(handle)
