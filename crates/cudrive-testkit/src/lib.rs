@@ -20,7 +20,7 @@
 
 use std::fmt::Debug;
 use std::process::{Command, ExitCode};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fs, io};
 
 use cudrive::{Context, Device, Error, ErrorKind};
@@ -114,14 +114,15 @@ fn trials(Case(name, body): Case, has_gpu: bool) -> Vec<Trial> {
         Body::Child(_) => Vec::new(),
         Body::Host(test) => vec![Trial::test(name, move || test().map_err(Failed::from))],
         Body::Device { on_cpu, on_gpu, test } => {
-            let test: &'static OnDevice = Box::leak(Box::new(test));
+            let test = Arc::new(test);
+            let again = test.clone();
             // A CPU context of its own keeps each test's faults and statistics apart from the others'.
             let cpu = Trial::test(format!("{name}::cpu"), move || {
                 test(&cudrive::ContextOptions::new().open(Device::cpu())?).map_err(Failed::from)
             });
             let gpu = Trial::test(format!("{name}::gpu"), move || {
                 let mut kept = GPU.lock().unwrap_or_else(PoisonError::into_inner);
-                test(kept.insert(Device::gpu(0)?.open()?)).map_err(Failed::from)
+                again(kept.insert(Device::gpu(0)?.open()?)).map_err(Failed::from)
             });
             let gpu = gpu.with_ignored_flag(!has_gpu);
             on_cpu.then_some(cpu).into_iter().chain(on_gpu.then_some(gpu)).collect()

@@ -71,20 +71,24 @@ as_slices! {
     [const N: usize] &'b mut [T; N], as_mut_slice;
 }
 
+/// The block, and a guard that has waited for earlier work, and keeps out that of a graph which holds the buffer.
+fn lock<T: Element>(pinned: &mut Pinned<T>) -> Result<(Block, impl Send)> {
+    let context = pinned.context().clone();
+    let address = context.stream()?.export(&mut *pinned)?.address();
+    let mut guard = pinned.write()?;
+    Ok((Block { pinned: Some((context, address)), ..Block::of_slice(&raw mut *guard) }, guard))
+}
+
 impl<'a, 'b: 'a, T: Element> Sealed<'a, T> for &'b mut Pinned<T> {
     fn lend(self) -> Result<(Block, Loan<'a>)> {
-        let context = self.context().clone();
-        let address = context.stream()?.export(&mut *self)?.address();
-        // The guard waits for earlier work, and keeps out that of a graph which holds the buffer.
-        let mut guard = self.write()?;
-        let block = Block { pinned: Some((context, address)), ..Block::of_slice(&raw mut *guard) };
+        let (block, guard) = lock(self)?;
         Ok((block, Some(Box::new(guard))))
     }
 }
 
 impl<'a, T: Element> Sealed<'a, T> for Pinned<T> {
     fn lend(mut self) -> Result<(Block, Loan<'a>)> {
-        let (block, guard) = Sealed::lend(&mut self)?;
+        let (block, guard) = lock(&mut self)?;
         // Forgetting the guard keeps other work out for good. It owns no memory, so nothing leaks.
         mem::forget(guard);
         Ok((Block { _owner: Some(Box::new(self)), ..block }, None))
