@@ -6,7 +6,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `condition`, `fault`, `pool`, `scalar` | the values of conditional nodes, reports, helper threads, and what one thread computes |
+//! | `condition`, `fault`, `owner`, `pool`, `scalar` | the values of conditional nodes, reports, the C interface's hooks, helper threads, and what one thread computes |
 //! | `image`, `matrix`, `memory`, `printf` | textures, matrix instructions, buffers, formatting |
 //! | `code`, `machine` | the form in which a kernel runs, and one device's resources |
 //! | `link` | names and variables of loaded modules |
@@ -27,6 +27,7 @@ mod lower;
 mod machine;
 pub mod matrix;
 mod memory;
+mod owner;
 mod pool;
 pub mod printf;
 pub mod scalar;
@@ -40,3 +41,4 @@ pub use launch::{BufferArgument, Export, Launch};
 pub use link::LoadError;
 pub use machine::{MULTIPROCESSORS, Machine, Settings};
 pub use memory::Snapshot;
+pub use owner::{Description, Owner, Ownership};

@@ -2,12 +2,15 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::condition::{Condition, Conditions};
 use crate::image::{ImageObject, Objects};
 use crate::memory::{AddressSpace, Block, Buffer, Heap, Snapshot};
+use crate::owner::{Owner, Ownership};
 use crate::pool::Pool;
 
 /// How many multiprocessors the device claims, whatever the host. It bounds cooperative grids.
@@ -37,11 +40,22 @@ pub struct Machine {
     pub(crate) conditions: Arc<RwLock<Conditions>>,
     pub(crate) heap: Heap,
     pub(crate) pool: Pool,
+    ownership: Option<Ownership>,
+    stack_bytes: AtomicUsize,
 }
 
 impl Machine {
     /// A device with nothing allocated. Its threads start with the first launch that needs them.
     pub fn new(settings: Settings) -> Arc<Machine> {
+        Machine::create(settings, None)
+    }
+
+    /// A device whose launches may reach every open buffer, and whose reports ask an owner to name them.
+    pub fn owned(settings: Settings, ownership: Ownership) -> Arc<Machine> {
+        Machine::create(settings, Some(ownership))
+    }
+
+    fn create(settings: Settings, ownership: Option<Ownership>) -> Arc<Machine> {
         let workers = match settings.workers {
             0 => std::thread::available_parallelism().map_or(1, NonZero::get),
             workers => workers,
@@ -53,7 +67,34 @@ impl Machine {
             conditions: Arc::default(),
             heap: Heap::new(settings.heap_bytes),
             pool: Pool::new(workers - 1),
+            ownership,
+            stack_bytes: settings.stack_bytes.unwrap_or(0).into(),
         })
+    }
+
+    pub(crate) fn owner(&self) -> Option<&'static dyn Owner> {
+        self.ownership.as_ref().map(|it| it.owner)
+    }
+
+    /// What to add to a global address that a kernel uses, wrapping, for the host's.
+    pub(crate) fn to_host(&self, address: u64) -> u64 {
+        let ownership = self.ownership.as_ref().filter(|it| it.aliases.contains(&address));
+        ownership.map_or(0, |it| it.to_host)
+    }
+
+    /// Each thread's room for recursion, as it was asked for.
+    pub fn stack_bytes(&self) -> usize {
+        self.stack_bytes.load(Relaxed)
+    }
+
+    /// Changes that, for the kernels that modules give from now on.
+    pub fn set_stack_bytes(&self, bytes: usize) {
+        self.stack_bytes.store(bytes, Relaxed);
+    }
+
+    /// Changes the size of `malloc`'s heap, and returns whether it could. One that has been used cannot grow.
+    pub fn set_heap_bytes(&self, bytes: usize) -> bool {
+        self.heap.resize(bytes as u64)
     }
 
     /// Whether it looks for races and for uses of uninitialised memory.

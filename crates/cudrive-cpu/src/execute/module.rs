@@ -13,7 +13,8 @@ use crate::machine::Machine;
 #[derive(Debug)]
 pub struct Module {
     program: Arc<LinkedProgram>,
-    kernels: Mutex<HashMap<FunctionId, Arc<Kernel>>>,
+    /// With the room for recursion that each was lowered with.
+    kernels: Mutex<HashMap<(FunctionId, usize), Arc<Kernel>>>,
 }
 
 impl Machine {
@@ -46,10 +47,11 @@ impl Module {
         });
         let id =
             id.ok_or_else(|| LoadError::new(format!("the module has no kernel `{symbol}`")))?;
-        if let Some(kernel) = self.kernels.lock().get(&id) {
+        let key = (id, self.program.machine.stack_bytes());
+        if let Some(kernel) = self.kernels.lock().get(&key) {
             return Ok(Arc::clone(kernel));
         }
         let kernel = Arc::new(Kernel::new(&self.program, id)?);
-        Ok(Arc::clone(self.kernels.lock().entry(id).or_insert(kernel)))
+        Ok(Arc::clone(self.kernels.lock().entry(key).or_insert(kernel)))
     }
 }

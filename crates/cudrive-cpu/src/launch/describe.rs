@@ -6,11 +6,15 @@ use cudrive_ptx::wording::{self, NEAR, NULL_PAGES, describe_near};
 
 use super::{BufferArgument, LaunchMemory};
 use crate::fault::FaultKind;
-use crate::memory::Block;
+use crate::memory::{Block, Buffer};
+use crate::owner::Description;
 
 impl LaunchMemory<'_> {
     /// Describes an access relative to the nearest argument, variable or buffer.
     pub fn describe(&self, address: u64, bytes: u64) -> String {
+        if let Some(description) = self.ask_owner(address, bytes) {
+            return description.place;
+        }
         let distance = |range: &Range<u64>| wording::distance(address, range);
         let heap = &self.program.machine.heap;
         if let Some((range, name)) = self.program.constant_near(address) {
@@ -43,6 +47,13 @@ impl LaunchMemory<'_> {
                     && distance(&buffer.range()) < distance(range)
             })
         });
+        if let Some(owner) = self.program.machine.owner() {
+            // Variables lie in the host's heap, so an address beyond their gaps is the host's own.
+            let is_beside = |it: &&Buffer| distance(&it.range()) <= Block::gap(it.len()) as u64;
+            if buffer.filter(is_beside).is_none_or(|buffer| buffer.name.is_none()) {
+                return owner.describe_stray(address);
+            }
+        }
         match (buffer, given) {
             (Some(buffer), _) if distance(&buffer.range()) < NEAR => {
                 let name = match &buffer.name {
@@ -57,6 +68,11 @@ impl LaunchMemory<'_> {
             }
             _ => wording::describe_far(address),
         }
+    }
+
+    fn ask_owner(&self, address: u64, bytes: u64) -> Option<Description> {
+        let machine = &self.program.machine;
+        machine.owner()?.describe(address.wrapping_add(machine.to_host(address)), bytes)
     }
 
     /// Describes an address in no buffer as the result of an `unsigned` index that went below zero,
@@ -84,7 +100,11 @@ impl LaunchMemory<'_> {
                 format!("address {address:#x}, which malloc does not have in use"),
             );
         }
+        if let Some(Description { place, is_freed }) = self.ask_owner(address, bytes) {
+            return (if is_freed { FaultKind::FreedMemory } else { FaultKind::OutOfBounds }, place);
+        }
         let dropped = match self.buffer(address) {
+            _ if machine.owner().is_some() => None,
             Some(buffer) => (!buffer.is_open).then(|| buffer.range()),
             // The host may have reused a freed block's addresses for the gap beside an argument.
             None if self.arguments.iter().any(|argument| is_beside(address, argument)) => None,

@@ -1,6 +1,7 @@
 //! Which global addresses one launch may access.
 //!
-//! It may access its arguments, its exports, its module's variables and memory from `malloc`.
+//! It may access its arguments, its exports, its module's variables and memory from `malloc`, or on a
+//! machine with an owner every open buffer.
 //! Arguments and exports only select among live buffers: every [`Region`] lies inside memory that
 //! the [`LaunchMemory`] keeps alive, whatever they claim.
 
@@ -71,6 +72,9 @@ impl<'a> LaunchMemory<'a> {
         }
         let (buffer, granted) = match self.own(address) {
             Some(buffer) => (buffer, &buffer.range()),
+            None if self.program.machine.owner().is_some() => {
+                (self.snapshot.containing(address)?, &(0..u64::MAX))
+            }
             None => (self.snapshot.containing(address)?, self.grants.around(address, write)?),
         };
         let whole = buffer.range();

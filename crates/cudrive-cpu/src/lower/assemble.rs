@@ -182,7 +182,7 @@ pub(super) fn assemble(unit: Unit<'_>, bodies: Vec<Body>, address_taken: &[u32])
         .filter(|_| indirect_component != usize::MAX)
         .map(|&number| number as usize);
     let has_frames = functions[1..].iter().any(|function| function.frame_bytes > 0);
-    let asked = unit.program.machine.settings.stack_bytes.unwrap_or(0) as u64;
+    let asked = unit.program.machine.stack_bytes() as u64;
     let room = asked.clamp(SPARE_STACK, MAX_LOCAL);
     let spare = if (recurses && has_frames) || unit.allocates_stack { room } else { 0 };
     let places =

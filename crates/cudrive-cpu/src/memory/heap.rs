@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -21,7 +23,7 @@ const GRANULE: u64 = 16;
 #[derive(Debug)]
 pub(crate) struct Heap {
     /// What may be allocated at once.
-    capacity: u64,
+    capacity: AtomicU64,
     arena: OnceLock<Option<Block>>,
     state: Mutex<State>,
 }
@@ -37,17 +39,27 @@ struct State {
 
 impl Heap {
     pub fn new(capacity: Option<usize>) -> Heap {
-        let capacity = capacity.map_or(DEFAULT_CAPACITY, |bytes| bytes as u64);
+        let capacity = capacity.map_or(DEFAULT_CAPACITY, |bytes| bytes as u64).into();
         Heap { capacity, arena: OnceLock::new(), state: Mutex::default() }
     }
 
     pub fn capacity(&self) -> u64 {
-        self.capacity
+        self.capacity.load(Relaxed)
+    }
+
+    /// Sets the capacity, unless the arena has been made and is too small for that.
+    pub fn resize(&self, capacity: u64) -> bool {
+        let arena = self.arena.get().and_then(Option::as_ref);
+        let fits = arena.is_none_or(|arena| capacity <= arena.len() as u64 - SLACK);
+        if fits {
+            self.capacity.store(capacity, Relaxed);
+        }
+        fits
     }
 
     /// `None` if the host refuses it.
     pub fn arena(&self) -> Option<&Block> {
-        let allocate = || Block::allocate(self.capacity.checked_add(SLACK)?.try_into().ok()?);
+        let allocate = || Block::allocate(self.capacity().checked_add(SLACK)?.try_into().ok()?);
         self.arena.get_or_init(allocate).as_ref()
     }
 
@@ -56,7 +68,7 @@ impl Heap {
         let arena = self.arena()?;
         let base = arena.start();
         let mut state = self.state.lock();
-        if bytes > self.capacity || state.used + rounded(bytes) > self.capacity {
+        if bytes > self.capacity() || state.used + rounded(bytes) > self.capacity() {
             return None;
         }
         let needed = rounded(bytes) + GRANULE;

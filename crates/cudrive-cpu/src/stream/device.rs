@@ -66,6 +66,12 @@ impl Device {
         self.orphans.lock().report()
     }
 
+    /// Whether any stream has work that has not ended. This does not wait.
+    pub fn is_busy(&self) -> bool {
+        let queues: Vec<_> = self.queues.lock().iter().filter_map(Weak::upgrade).collect();
+        queues.iter().any(|queue| queue.poll() == Progress::Running)
+    }
+
     /// Stops the kernels that have been submitted so far.
     pub fn interrupt(&self) {
         mem::take(&mut *self.stop.lock()).store(true, Ordering::Relaxed);

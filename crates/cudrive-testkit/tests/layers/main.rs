@@ -27,7 +27,7 @@ fn cudrive() {
 }
 
 const CUDRIVE_CPU: Layers = &[
-    "condition fault pool scalar",
+    "condition fault owner pool scalar",
     "image matrix memory printf",
     "code machine",
     "link",

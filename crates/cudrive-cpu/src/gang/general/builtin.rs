@@ -30,9 +30,13 @@ impl Gang<'_> {
                     let count = printf::format(a, b, &mut text, |address, out| {
                         self.read_argument(lane, address, out)
                     })?;
-                    // A closed standard output is not the kernel's fault.
-                    let mut output = std::io::stdout().lock();
-                    let _ = output.write_all(&text).and_then(|()| output.flush());
+                    if let Some(owner) = self.grid.memory.program.machine.owner() {
+                        owner.print(&text);
+                    } else {
+                        // A closed standard output is not the kernel's fault.
+                        let mut output = std::io::stdout().lock();
+                        let _ = output.write_all(&text).and_then(|()| output.flush());
+                    }
                     count as u64
                 }
                 Builtin::AssertFail => {

@@ -163,16 +163,17 @@ impl<'a> State<'a> {
             )?,
             PARAM_WINDOW | LOCAL_WINDOW => return None,
             _ => {
-                let region = self.grid.memory.region(address, write)?;
+                let to_host = self.grid.memory.program.machine.to_host(address);
+                let region = self.grid.memory.region(address.wrapping_add(to_host), write)?;
                 let space = if self.grid.memory.program.bank().contains(&address) {
                     Space::Const
                 } else {
                     Space::Global
                 };
                 let window = Window {
-                    start: region.start,
-                    end: region.end,
-                    to_host: 0,
+                    start: region.start.wrapping_sub(to_host),
+                    end: region.end.wrapping_sub(to_host),
+                    to_host,
                     space,
                     buffer: region.buffer,
                     is_cacheable: region.is_cacheable,

@@ -1,0 +1,40 @@
+//! For a user that lays out the address space itself, as CUDA's C interface does.
+//!
+//! There a launch has no arguments that are known to be buffers, so it may reach every open buffer, and
+//! only the owner knows what to call them.
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+/// Whoever allocates a [`Machine`](crate::Machine)'s buffers.
+pub trait Owner: Debug + Sync {
+    /// Where an access lies, if its host address is in or near memory that the owner has allocated.
+    fn describe(&self, host: u64, bytes: u64) -> Option<Description>;
+
+    /// What an address is that lies near nothing.
+    fn describe_stray(&self, address: u64) -> String;
+
+    /// Takes what a kernel prints.
+    fn print(&self, text: &[u8]);
+}
+
+/// Where an access lies.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// As in `4 bytes past the end of ...`.
+    pub place: String,
+    /// Whether it is within memory that has been freed.
+    pub is_freed: bool,
+}
+
+/// An owner, and the second addresses that it gives to some memory.
+#[derive(Clone, Debug)]
+pub struct Ownership {
+    /// Who is asked.
+    pub owner: &'static dyn Owner,
+    /// Addresses that kernels may use for the host's at a fixed distance. Buffers and all else in this
+    /// crate go by the host's.
+    pub aliases: Range<u64>,
+    /// What to add to one of those, wrapping, for the host's.
+    pub to_host: u64,
+}
