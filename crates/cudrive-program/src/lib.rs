@@ -42,6 +42,7 @@ pub mod internal {
     pub use crate::compile::fuzzing;
     pub use crate::program::{
         Declared, ElementType, Format, ImageParameter, Member, MemberType, ParameterType, Passing,
-        StructLayout, VariableUse, VariableUsers, demangle_quoted, lookup, name_in_source,
+        StructLayout, VariableUse, VariableUsers, demangle_quoted, fatbin_length, lookup,
+        name_in_source, ptx_in_fatbin,
     };
 }

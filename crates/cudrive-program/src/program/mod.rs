@@ -47,6 +47,7 @@ pub use self::cpp::{demangle_quoted, name_in_source};
 pub(crate) use self::declared::{Declarations, DeclaredParameter, Mutability};
 pub use self::declared::{Declared, Member, MemberType, StructLayout};
 pub use self::driver_release::DriverRelease;
+pub use self::fatbin::{fatbin_length, ptx_in_fatbin};
 pub use self::info::{KernelInfo, VariableInfo};
 pub use self::loading::Format;
 pub use self::parameter::{ImageParameter, ParameterInfo, ParameterKind};

@@ -87,6 +87,26 @@ pub(super) fn ptx_for(name: &str, bytes: &[u8], arch: Arch) -> Result<Option<Str
     text_of(name, &best.unpack().map_err(|why| damaged(why.to_string()))?).map(Some)
 }
 
+/// The PTX that the CPU device would run, if there is any. No other entry is unpacked or checked.
+pub fn ptx_in_fatbin(bytes: &[u8]) -> Result<Option<String>> {
+    let damaged = |why: String| invalid(format!("the fatbin is truncated or damaged: {why}"));
+    let entries = entries(bytes).map_err(damaged)?;
+    let best =
+        entries.iter().filter(|entry| entry.kind == KIND_PTX).min_by_key(|it| it.preference());
+    let Some(best) = best else { return Ok(None) };
+    let name = "the PTX in the fatbin";
+    text::check_size(name, best.unpacked_bytes)?;
+    text_of(name, &best.unpack().map_err(|why| damaged(why.to_string()))?).map(Some)
+}
+
+/// The length of the fatbin that starts with these bytes, if they are the header of one.
+pub fn fatbin_length(bytes: &[u8]) -> Option<usize> {
+    let header = bytes.get(..HEADER_BYTES as usize).filter(|it| it.starts_with(&MAGIC))?;
+    let (start, size) = (field(header, 6..8), field(header, 8..16));
+    let is_known = field(header, 4..6) == 1 && start >= HEADER_BYTES;
+    start.checked_add(size).filter(|_| is_known)?.try_into().ok()
+}
+
 /// The architectures of the entries, oldest first, in a fatbin that has been [`read`].
 pub(super) fn archs(bytes: &[u8]) -> Vec<Arch> {
     let archs = entries(bytes).into_iter().flatten().map(|entry| entry.arch);
