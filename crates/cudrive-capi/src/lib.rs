@@ -1,15 +1,38 @@
-//! CUDA's C interfaces over the CPU device.
+//! CUDA's driver and runtime interfaces, in C, over the CPU device.
 //!
 //! This crate is internal to `cudrive`. `cudrive-cli` links it into one shared object.
+//!
+//! Each module imports only from the rows above its own:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `settings` | what the environment asks for |
+//! | `report` | messages, where a call came from, and what kernels print |
+//! | `abi` | the boundary with C: codes, structs, pointers, handles, and the wrapper of every entry point |
+//! | `memory` | the address space, its allocations, and catching the host's use of device memory |
+//! | `device` | initialisation, and what the device says of itself |
+//! | `context` | contexts, their stack, their health, and the default stream's rules |
+//! | `code`, `event`, `image` | modules and kernels; events; arrays and textures |
+//! | `work` | checked launches, copies, fills and calls, which can run now or be kept |
+//! | `graph` | graphs, and their executable form |
+//! | `stream` | streams, and their capture |
+//! | `teardown` | the end of a context, and of the process |
+//! | `api`, `library` | the exported functions; what cuBLAS and cuRAND build on |
 
 #![cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
-#![allow(non_snake_case, reason = "the exported names are CUDA's")]
 
-/// The CUDA release whose interfaces these are.
-#[unsafe(no_mangle)]
-extern "C" fn cuDriverGetVersion(version: Option<&mut i32>) -> u32 {
-    version.map_or(1, |version| {
-        *version = 13000;
-        0
-    })
-}
+mod abi;
+mod api;
+mod code;
+mod context;
+mod device;
+mod event;
+mod graph;
+mod image;
+pub mod library;
+mod memory;
+mod report;
+mod settings;
+mod stream;
+mod teardown;
+mod work;

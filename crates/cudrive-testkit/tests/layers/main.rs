@@ -48,6 +48,26 @@ fn cudrive_cpu() {
     assert_layered("cudrive-cpu", CUDRIVE_CPU);
 }
 
+const CUDRIVE_CAPI: Layers = &[
+    "settings",
+    "report",
+    "abi",
+    "memory",
+    "device",
+    "context",
+    "code event image",
+    "work",
+    "graph",
+    "stream",
+    "teardown",
+    "api library",
+];
+
+#[test]
+fn cudrive_capi() {
+    assert_layered("cudrive-capi", CUDRIVE_CAPI);
+}
+
 const CUDRIVE_TASKS: Layers =
     &["digest error", "model trace", "engine", "data device", "codelet", "runtime", "cluster"];
 
