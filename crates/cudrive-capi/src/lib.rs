@@ -18,19 +18,23 @@
 //! | `stream` | streams, and their capture |
 //! | `teardown` | the end of a context, and of the process |
 //! | `api`, `library` | the exported functions; what cuBLAS and cuRAND build on |
+//! | `blas`, `rand`, `jit` | cuBLAS; cuRAND; NVRTC and nvJitLink, which forward to NVIDIA's |
 
 #![cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 
 mod abi;
 mod api;
+mod blas;
 mod code;
 mod context;
 mod device;
 mod event;
 mod graph;
 mod image;
+mod jit;
 pub mod library;
 mod memory;
+mod rand;
 mod report;
 mod settings;
 mod stream;

@@ -61,6 +61,7 @@ const CUDRIVE_CAPI: Layers = &[
     "stream",
     "teardown",
     "api library",
+    "blas rand jit",
 ];
 
 #[test]

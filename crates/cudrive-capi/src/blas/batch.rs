@@ -1,0 +1,77 @@
+//! The matrices of a batched call: a fixed distance apart, or listed in an array on the device.
+
+use super::element::Element;
+use super::handle::Handle;
+use super::matrix::{Address, Shape, View};
+use super::status::Result;
+
+/// How a call names one operand of each problem.
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// The first, and the distance in elements.
+    Strided(Address, i64),
+    Listed(Address),
+}
+
+pub enum Batch {
+    Located(Vec<View>),
+    /// The list can be read only in the stream's order, since earlier work may fill it.
+    Listed(Shape, View),
+}
+
+impl Place {
+    pub fn single(address: Address) -> Self {
+        Self::Strided(address, 0)
+    }
+
+    pub fn of(self, shape: Shape, count: usize) -> Result<Batch> {
+        match self {
+            Self::Listed(list) if !shape.is_empty() => {
+                Ok(Batch::Listed(shape, Shape::vector(Element::I64, count, 1).at(list)?))
+            }
+            Self::Listed(_) => Self::single(0).of(shape, count),
+            Self::Strided(first, stride) => {
+                let bytes = stride.wrapping_mul(shape.element.size() as i64);
+                let at = |index| shape.at(first.wrapping_add_signed(bytes.wrapping_mul(index)));
+                Ok(Batch::Located((0..count as i64).map(at).collect::<Result<_>>()?))
+            }
+        }
+    }
+}
+
+impl Batch {
+    /// `None` if the list has a bad pointer, which has then been reported.
+    fn get(&self, index: usize) -> Option<View> {
+        match self {
+            Self::Located(views) => Some(views[index]),
+            Self::Listed(shape, list) => {
+                // SAFETY: the list's elements are readable, and have the size of a pointer.
+                shape.at(unsafe { list.pointer(index, 0).cast::<Address>().read_unaligned() }).ok()
+            }
+        }
+    }
+}
+
+impl Handle {
+    /// Submits `work` for each of `count` problems. It writes the last `outputs` of their operands.
+    pub fn submit_batch<const N: usize>(
+        self,
+        count: usize,
+        operands: [(Place, Shape); N],
+        outputs: usize,
+        work: impl Fn([View; N]) + Send + Sync + 'static,
+    ) -> Result {
+        let batches = operands.into_iter().map(|(place, shape)| place.of(shape, count));
+        let batches = batches.collect::<Result<Vec<_>>>()?;
+        self.submit(move || {
+            let mut written = Vec::new();
+            for index in 0..count {
+                let views: Vec<_> = batches.iter().map_while(|batch| batch.get(index)).collect();
+                let Ok(views) = <[View; N]>::try_from(views) else { break };
+                work(views);
+                written.extend_from_slice(&views[N - outputs..]);
+            }
+            written
+        })
+    }
+}
