@@ -68,6 +68,7 @@ pub fn main() -> Result<()> {
     report.add("nvcc", "for files with host code, and for Thrust", toolkit::nvcc().map(shown));
     report.add("cuBLAS", "for linear algebra on a GPU", toolkit::cublas().map(shown));
     report.add("cuSOLVER", "for factorisations on a GPU", toolkit::cusolver().map(shown));
+    report.rows.push(("exec", exec()));
     report.rows.push(("cache", cache()));
 
     console::print(&format!(
@@ -102,6 +103,13 @@ fn try_nvrtc() -> cudrive::Result<String> {
         text += "\nthe driver is too old for its code: run `cudrive setup` to get one that suits";
     }
     Ok(text)
+}
+
+fn exec() -> String {
+    match crate::exec::library() {
+        Ok(library) => format!("ok       {}", library.display()),
+        Err(why) => format!("missing  {why}").replace('\n', "\n         "),
+    }
 }
 
 fn cache() -> String {

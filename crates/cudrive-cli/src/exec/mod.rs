@@ -12,9 +12,10 @@ mod report;
 #[cfg(shared_object)]
 pub mod shim;
 #[cfg(shared_object)]
-pub mod toolkit;
+mod toolkit;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -68,8 +69,19 @@ pub fn main(options: &Options) -> Result<ExitCode> {
     Ok(child::exit_like(status))
 }
 
+/// The library that stands in for NVIDIA's, or why there is none.
+#[cfg(shared_object)]
+pub fn library() -> Result<PathBuf> {
+    Ok(toolkit::own_files()?.1)
+}
+
 #[cfg(not(shared_object))]
-pub fn main(_: &Options) -> Result<ExitCode> {
+pub fn library() -> Result<PathBuf> {
     Err(failure!("`cudrive exec` works only on 64-bit Linux with glibc")
         .note("use WSL2 or a Linux container; `cudrive run` launches single kernels here too"))
+}
+
+#[cfg(not(shared_object))]
+pub fn main(_: &Options) -> Result<ExitCode> {
+    library().map(|_| ExitCode::FAILURE)
 }

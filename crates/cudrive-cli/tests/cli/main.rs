@@ -1,6 +1,8 @@
 //! Runs the `cudrive` program as a user would, on each device present.
 
 mod arguments;
+#[cfg(shared_object)]
+mod exec;
 mod files;
 mod running;
 #[cfg(unix)]
@@ -18,6 +20,8 @@ use serde_json::{Value, json};
 fn main() -> ExitCode {
     cudrive_testkit::run([
         arguments::all(),
+        #[cfg(shared_object)]
+        exec::all(),
         files::all(),
         running::all(),
         #[cfg(unix)]

@@ -110,6 +110,8 @@ fn refusals_name_the_way_out() -> Outcome {
     shell.refuses("setup nvcc --cuda 12", &["only from CUDA 13"]);
     assert_has(&shell.ok("setup --cuda 12.4 --dry-run").out, &["nvrtc-cu12<12.5", "curand-cu12"]);
     assert_has(&shell.ok("setup --cuda 12 --dry-run").out, &["nvidia-cuda-nvrtc-cu12<12."]);
+    let has_nvcc = shell.ok("setup --cuda 13 --dry-run").out.contains("# nvcc");
+    assert_eq!(has_nvcc, cfg!(shared_object), "`cudrive exec` needs it");
     shell.with("CUDRIVE_HOME", "k.cu").refuses("setup", &["cannot write", "CUDRIVE_HOME"]);
     Ok(())
 }

@@ -149,8 +149,16 @@ impl Request {
             // So that a fault names its line.
             ours.push("-lineinfo".into());
         }
+        if !self.has(&["-g", "--debug"]) {
+            // And the line of the host's code that allocated the memory. A later `-g` of the build's wins.
+            ours.push("-Xcompiler=-g1".into());
+        }
         if self.wants_lto && self.has(&["-ltoir", "--ltoir"]) {
             ours.push("-dlto".into());
+        } else if self.wants_lto && self.value_of(&["-rdc", "--relocatable-device-code"]).is_none()
+        {
+            // It implies that files may call each other.
+            ours.push("-rdc=true".into());
         }
         if self.wants_cubin {
             // Like a cubin and unlike PTX, a fatbin states its length, and needs no NUL after it.
@@ -199,12 +207,13 @@ mod tests {
             "-arch native",
             "--gpu-architecture=compute_75 --gpu-code sm_75,sm_86",
             "-gencode arch=compute_90a,code=sm_90a -gencode=arch=compute_52,code=sm_52",
-            "--generate-code=arch=compute_86,code=[compute_86,lto_86] -dlto --cudart static",
+            "--generate-code=arch=compute_86,code=[compute_86,lto_86] --cudart static",
         ] {
-            let expected = "-arch=compute_80 -cudart=shared -lineinfo -arch-ls a.cu";
+            let expected = "-arch=compute_80 -cudart=shared -lineinfo -Xcompiler=-g1 -arch-ls a.cu";
             assert_eq!(rewritten(&format!("-arch-ls {options} a.cu")), expected);
         }
-        let passed_on = "-G -Xcompiler -arch=x -Xptxas -cubin";
+        assert!(rewritten("-dlto a.cu b.cu").ends_with("-rdc=true a.cu b.cu"));
+        let passed_on = "-G -g -Xcompiler -arch=x -Xptxas -cubin";
         let line = format!("-cudart none {passed_on} -cudart shared");
         assert_eq!(rewritten(&line), format!("-arch=compute_80 -cudart=none {passed_on}"));
     }

@@ -1,0 +1,29 @@
+// A program that ignores every error, with a bug for each argument but `right`.
+#include <cstdio>
+#include <cstring>
+
+__global__ void reverse(int* values, bool waits) {
+    __shared__ int tile[64];
+    int n = blockDim.x;
+    // The test expects this on line 9.
+    tile[threadIdx.x] = values[threadIdx.x];
+    if (waits) __syncthreads();
+    values[threadIdx.x] = tile[n - 1 - threadIdx.x];
+}
+
+__global__ void spin(volatile int* values) {
+    while (values[0] == 0) {}
+}
+
+int main(int, char** arguments) {
+    auto is = [&](const char* name) { return strcmp(arguments[1], name) == 0; };
+    int host[64] = {0, 1, 2, 3}, *values;
+    size_t bytes = (is("race") ? 64 : 4) * sizeof(int);
+    cudaMalloc(&values, bytes);
+    cudaMemcpy(values, host, bytes, cudaMemcpyHostToDevice);
+    if (is("spin")) spin<<<1, 1>>>(values);
+    else reverse<<<1, is("right") ? 4 : 64>>>(values, !is("race"));
+    cudaMemcpy(host, values, bytes, cudaMemcpyDeviceToHost);
+    cudaFree(values);
+    printf("%d %d %d %d\n", host[0], host[1], host[2], host[3]);
+}
