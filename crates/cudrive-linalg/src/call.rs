@@ -47,6 +47,13 @@ pub struct Matrix {
     pub pitch: usize,
 }
 
+impl From<Vector> for Matrix {
+    /// As one row.
+    fn from(Vector { address, len, step }: Vector) -> Self {
+        Self { address, rows: 1, columns: len, pitch: step }
+    }
+}
+
 /// The numbers are those of `cublasOperation_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {

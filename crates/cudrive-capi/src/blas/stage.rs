@@ -1,4 +1,4 @@
-//! Hands views to `cudrive-linalg`, through copies where it cannot take them as they are.
+//! Hands views to `cudrive-linalg-host`, through copies where it cannot take them as they are.
 
 use cudrive_linalg::{self as linalg, Batch, Call, Factor, Kind, Op, Routine, Triangular};
 
@@ -168,7 +168,7 @@ impl Stage {
         let workers = device::settings().map_or(0, |settings| settings.workers);
         // SAFETY: each address is that of a view or of a buffer of ours, aligned and of the call's type,
         // and no input overlaps the output. The stream keeps other work off them.
-        unsafe { linalg::run(&Call { kind: self.kind, routine }, workers) };
+        unsafe { cudrive_linalg_host::run(&Call { kind: self.kind, routine }, workers) };
         if let Some((output, Some(copy))) = self.output {
             output.fill_with(|row, column| copy.get(row, column));
         }

@@ -15,7 +15,7 @@ impl Command for HostCall {
         let call = self.0;
         queue.call_on_host(Box::new(move |workers| {
             // SAFETY: a command's memory stays valid until it has run, and here it is the host's.
-            unsafe { cudrive_linalg::run(&call, workers) };
+            unsafe { cudrive_linalg_host::run(&call, workers) };
             call.results()
         }))
     }

@@ -3,9 +3,8 @@
 use std::ptr;
 
 use bytemuck::Pod;
+use cudrive_linalg::{Factor, Matrix, Op, Operand, Vector};
 use faer::{Conj, MatMut, MatRef};
-
-use crate::{Factor, Matrix, Op, Operand, Vector};
 
 /// Whoever holds one has the promise that [`run`](crate::run) asks for.
 #[derive(Clone, Copy)]
@@ -17,13 +16,6 @@ fn at<T>(address: u64) -> *mut T {
         ptr::dangling_mut()
     } else {
         ptr::with_exposed_provenance_mut(address as usize)
-    }
-}
-
-impl From<Vector> for Matrix {
-    /// As one row.
-    fn from(Vector { address, len, step }: Vector) -> Self {
-        Self { address, rows: 1, columns: len, pitch: step }
     }
 }
 

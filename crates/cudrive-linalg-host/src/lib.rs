@@ -1,8 +1,15 @@
-//! Each routine on the host.
+//! Runs BLAS calls on the host, with faer.
+//!
+//! It is a crate and not a feature of `cudrive-linalg`, so that asking for it adds faer to no other build.
+//! It is internal to `cudrive`, and its interface may change in any release.
+
+mod memory;
+mod sums;
 
 use std::sync::{LazyLock, mpsc};
 
 use bytemuck::Pod;
+use cudrive_linalg::{Batch, Call, Kind, Matrix, Op, Operand, Routine, Triangular, Vector};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::lu::partial_pivoting as lu;
@@ -14,8 +21,7 @@ use half::{bf16, f16};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::memory::Memory;
-use crate::sums::{self, Input, PARALLEL_WORK};
-use crate::{Batch, Call, Kind, Matrix, Op, Operand, Routine, Triangular, Vector};
+use crate::sums::{Input, PARALLEL_WORK};
 
 /// Runs a call on up to `workers` threads, or one for each core if that is 0.
 ///
@@ -99,24 +105,22 @@ fn prepare<T: Number>(target: MatMut<'_, T>, beta: T) -> Accum {
     Accum::Add
 }
 
-impl Batch {
-    fn each(
-        self,
-        size: usize,
-        a: Operand,
-        b: Operand,
-        c: Matrix,
-        mut work: impl FnMut(Operand, Operand, Matrix),
-    ) {
-        for index in 0..self.count {
-            let [to_a, to_b, to_c] = self.strides.map(|stride| (index * stride * size) as u64);
-            let moved = |it: Matrix, by| Matrix { address: it.address + by, ..it };
-            let (a, b) = (
-                Operand { stored: moved(a.stored, to_a), ..a },
-                Operand { stored: moved(b.stored, to_b), ..b },
-            );
-            work(a, b, moved(c, to_c));
-        }
+fn each_product(
+    batch: Batch,
+    size: usize,
+    a: Operand,
+    b: Operand,
+    c: Matrix,
+    mut work: impl FnMut(Operand, Operand, Matrix),
+) {
+    for index in 0..batch.count {
+        let [to_a, to_b, to_c] = batch.strides.map(|stride| (index * stride * size) as u64);
+        let moved = |it: Matrix, by| Matrix { address: it.address + by, ..it };
+        let (a, b) = (
+            Operand { stored: moved(a.stored, to_a), ..a },
+            Operand { stored: moved(b.stored, to_b), ..b },
+        );
+        work(a, b, moved(c, to_c));
     }
 }
 
@@ -149,7 +153,7 @@ impl Host {
         let (memory, wide) = (self.memory, |it: MatRef<'_, T>| -> Vec<f32> {
             it.col_iter().flat_map(|column| column.iter().copied().map(widen)).collect()
         });
-        batch.each(2, a, b, c, |a, b, c| {
+        each_product(batch, 2, a, b, c, |a, b, c| {
             let (a, b, mut c) = (memory.operand(a).0, memory.operand(b).0, memory.write::<T>(c));
             let (m, k, n) = (a.nrows(), a.ncols(), b.ncols());
             let (a, b, mut sums) = (wide(a), wide(b), wide(c.rb()));
@@ -281,7 +285,7 @@ impl Host {
             }
             Routine::Trsv { a, x } => self.solve_triangular::<T>(a, true, memory.write_vector(x)),
             Routine::Gemm { alpha, a, b, beta, c, batch } => {
-                batch.each(size_of::<T>(), a, b, c, |a, b, c| {
+                each_product(batch, size_of::<T>(), a, b, c, |a, b, c| {
                     self.gemm::<T>(
                         memory.factor(alpha),
                         memory.operand(a),
