@@ -1,9 +1,11 @@
 //! The matrices of a batched call: a fixed distance apart, or listed in an array on the device.
 
 use super::element::Element;
-use super::handle::Handle;
+use super::handle::{Handle, on_host};
 use super::matrix::{Address, Shape, View};
 use super::status::Result;
+use crate::abi::call;
+use crate::{library, report};
 
 /// How a call names one operand of each problem.
 #[derive(Clone, Copy)]
@@ -11,6 +13,8 @@ pub enum Place {
     /// The first, and the distance in elements.
     Strided(Address, i64),
     Listed(Address),
+    /// A list that may also be in ordinary host memory, as cudarc's are for a grouped product.
+    ListedAnywhere(Address),
 }
 
 pub enum Batch {
@@ -26,10 +30,19 @@ impl Place {
 
     pub fn of(self, shape: Shape, count: usize) -> Result<Batch> {
         match self {
-            Self::Listed(list) if !shape.is_empty() => {
+            Self::ListedAnywhere(list) if list != 0 && !library::is_device_accessible(list) => {
+                report::warn_once(format_args!(
+                    "{} lists its matrices in ordinary host memory, which not every GPU can read",
+                    call::name()
+                ));
+                let list = on_host("a list", list, Element::I64, count)?;
+                let views = (0..count).map(|index| shape.at(pointer_in(list, index)));
+                Ok(Batch::Located(views.collect::<Result<_>>()?))
+            }
+            Self::Listed(list) | Self::ListedAnywhere(list) if !shape.is_empty() => {
                 Ok(Batch::Listed(shape, Shape::vector(Element::I64, count, 1).at(list)?))
             }
-            Self::Listed(_) => Self::single(0).of(shape, count),
+            Self::Listed(_) | Self::ListedAnywhere(_) => Self::single(0).of(shape, count),
             Self::Strided(first, stride) => {
                 let bytes = stride.wrapping_mul(shape.element.size() as i64);
                 let at = |index| shape.at(first.wrapping_add_signed(bytes.wrapping_mul(index)));
@@ -44,12 +57,15 @@ impl Batch {
     fn get(&self, index: usize) -> Option<View> {
         match self {
             Self::Located(views) => Some(views[index]),
-            Self::Listed(shape, list) => {
-                // SAFETY: the list's elements are readable, and have the size of a pointer.
-                shape.at(unsafe { list.pointer(index, 0).cast::<Address>().read_unaligned() }).ok()
-            }
+            Self::Listed(shape, list) => shape.at(pointer_in(*list, index)).ok(),
         }
     }
+}
+
+fn pointer_in(list: View, index: usize) -> Address {
+    assert_eq!(list.element.size(), size_of::<Address>());
+    // SAFETY: the list's elements are readable, and have the size of a pointer.
+    unsafe { list.pointer(index, 0).cast::<Address>().read_unaligned() }
 }
 
 impl Handle {

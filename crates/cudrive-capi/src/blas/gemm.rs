@@ -190,10 +190,10 @@ fn grouped(
         let factors =
             factors.map(|it| if it == 0 { 0 } else { it + (group * types.factors.size()) as u64 });
         let operand = |(list, pitches): (Address, Address)| {
-            Result::Ok((list.wrapping_add(earlier * size_of::<Address>() as u64), int(pitches)?))
+            let list = list.wrapping_add(earlier * size_of::<Address>() as u64);
+            Result::Ok((Place::ListedAnywhere(list), int(pitches)?))
         };
-        let operands =
-            listed([operand(operands[0])?, operand(operands[1])?, operand(operands[2])?]);
+        let operands = [operand(operands[0])?, operand(operands[1])?, operand(operands[2])?];
         let count = int(counts)?;
         gemm(handle, types, (operations, sizes), factors, operands, count)?;
         earlier += count as u64;

@@ -15,6 +15,8 @@ fn create(
 ) -> Result<(u32, Handle<Node>)> {
     Context::current()?;
     executable.set(Handle::NULL)?;
+    let exclusive = instantiate::AUTO_FREE_ON_LAUNCH | instantiate::DEVICE_LAUNCH;
+    ensure(flags & exclusive != exclusive)?;
     match Executable::create(&*graph.get()?, flags) {
         Ok(created) => {
             executable.set(created.handle).map(|()| (instantiate_result::SUCCESS, Handle::NULL))
