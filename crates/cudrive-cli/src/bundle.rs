@@ -44,6 +44,9 @@ pub fn list(path: &Path, filter: Option<&str>, json: bool) -> Result<()> {
     if let Some((arch, driver)) = arch.zip(driver) {
         text += &format!("  for {arch} and later, with {driver} or later\n\n");
     }
+    if let Some(filter) = filter.filter(|_| entries.is_empty()) {
+        text += &format!("none of them mentions `{filter}`\n");
+    }
     for entry in entries {
         let size = Size(entry.ptx_bytes()).to_string();
         text += &format!("{:6} {size:>10}  {}\n", entry.target(), entry.description());

@@ -155,6 +155,13 @@ pub fn choose_kernel<'a>(program: &'a Program, name: Option<&str>) -> Result<&'a
 pub const TEMPLATE_ADVICE: &str =
     "a template becomes a kernel once it is named with its arguments, as in 'scale<float>'";
 
+/// The part of a fatbin that has the figures for `chosen`: its PTX, unless the whole has them.
+pub fn part_for(program: &Program, chosen: Option<Arch>) -> Result<Program> {
+    let is_other = |arch: &Arch| program.fatbin().is_some() && program.arch() != Some(*arch);
+    let part = chosen.filter(is_other).map(|arch| program.ptx_for(arch)).transpose()?;
+    Ok(part.flatten().unwrap_or_else(|| program.clone()))
+}
+
 /// The architecture that the figures of a compiled `program` are given for: a cubin's own, or else
 /// `chosen`, or else the default if the PTX can run there.
 pub fn arch_of(program: &Program, chosen: Option<Arch>) -> Result<Arch> {

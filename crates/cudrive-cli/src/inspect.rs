@@ -38,12 +38,13 @@ pub fn main(options: &Options) -> Result<()> {
     }
     let input = Input::read(&options.file, name, &options.compile)?;
     let program = input.program(|| input::arch_or_default(options.arch))?;
-    let assembled = assemble(&program, input::arch_of(&program, options.arch)?)?;
+    let part = input::part_for(&program, options.arch)?;
+    let assembled = assemble(&part, input::arch_of(&part, options.arch)?)?;
     let chosen = match name {
         Some(_) => std::slice::from_ref(input::choose_kernel(&program, name)?),
         None => program.kernels(),
     };
-    let machine = assembled.as_ref().unwrap_or(&program);
+    let machine = assembled.as_ref().unwrap_or(&part);
     let kernels: Vec<_> =
         chosen.iter().map(|it| (it, machine.kernel(it.symbol()).unwrap_or(it))).collect();
     match options.json {
@@ -58,6 +59,10 @@ pub fn main(options: &Options) -> Result<()> {
 fn why_unguardable(program: &Program, kernel: &KernelInfo) -> Option<String> {
     let report = program.check_can_guard(kernel).err()?.to_string();
     Some(report.lines().next()?.split_once("cannot be guarded: ")?.1.to_owned())
+}
+
+fn archs(program: &Program) -> Vec<String> {
+    program.archs().iter().map(Arch::to_string).collect()
 }
 
 fn ptx_version(program: &Program) -> Option<String> {
@@ -86,6 +91,7 @@ fn to_json(program: &Program, machine: Option<Arch>, kernels: &[DeclaredAndBuilt
     json!({
         "file": program.name(),
         "arch": program.arch().map(|arch| arch.to_string()),
+        "archs": archs(program),
         "ptx_version": ptx_version(program),
         "kernels": Value::from_iter(kernels.iter().map(kernel)),
         "variables": Value::from_iter(variables),
@@ -113,7 +119,7 @@ fn to_text(
 ) -> String {
     let facts = [
         Some(console::count(program.kernels().len(), "kernel")),
-        program.arch().map(|arch| arch.to_string()),
+        Some(archs(program).join(" and ")).filter(|it| !it.is_empty()),
         ptx_version(program).map(|version| format!("PTX {version}")),
     ];
     let mut text =

@@ -42,7 +42,7 @@ enum Command {
     Run(run::Options),
     /// Build or run a CUDA program, or its tests, on the CPU device
     Exec(exec::Options),
-    /// Compile CUDA C++ to PTX or a cubin
+    /// Compile CUDA C++ to PTX, a cubin or a fatbin
     Compile(compile::Options),
     /// List a file's kernels, with their parameters, registers and shared memory, or a bundle's
     Inspect(inspect::Options),

@@ -89,6 +89,7 @@ impl Query {
         let name = options.kernel.as_deref();
         let program =
             Input::read(file, name, &options.compile)?.program(|| input::arch_or_default(arch))?;
+        let program = input::part_for(&program, arch)?;
         let arch = input::arch_of(&program, arch)?;
         let declared = input::choose_kernel(&program, name)?;
         let assembled = assemble(&program, arch)?;

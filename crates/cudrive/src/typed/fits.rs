@@ -33,6 +33,7 @@ use crate::launch::SealedArg;
 /// The launch checks what a Rust type does not tell: an array's rank, and an image's rank and texels.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not fit a kernel's parameter of type `{P}`",
+    note = "a number must have that very type, as in `n as i32`, and a `Struct` takes a type that derives `CppType`",
     note = "a pointer takes a buffer or a view of its own element type, which `reinterpret` can change",
     note = "`*mut` takes `&mut buffer`: if the kernel only reads through the pointer, declare it `const`"
 )]

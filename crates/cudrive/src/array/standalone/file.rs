@@ -112,7 +112,7 @@ impl KernelFile {
     }
 
     fn recipe(&self, macros: &Macros) -> Recipe {
-        let types = macros.iter().filter(|(_, value)| matches!(value, Macro::Text(_)));
+        let types = macros.iter().filter(|(_, value)| !matches!(value, Macro::Number(0)));
         let types: Vec<_> =
             types.map(|(name, value)| format!("{} {value}", name.to_lowercase())).collect();
         let separator = if types.is_empty() { "" } else { ": " };
