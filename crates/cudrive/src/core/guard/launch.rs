@@ -13,7 +13,7 @@ use super::watch::Watch;
 use super::{Form, MAILBOX_PARAMETER};
 use crate::Result;
 use crate::backend::{BufferRange, Shape};
-use crate::core::launch::{self, CheckedLaunch};
+use crate::core::launch::{self, CheckedLaunch, Needs};
 use crate::core::memory::StreamExport;
 use crate::core::{Allocation, BufferArg, Grid, Kernel, Mode, RawArg, Region, Stream, Use, Work};
 use crate::scalar::Element;
@@ -47,10 +47,33 @@ fn for_each_buffer<'a>(
     }
 }
 
+fn uses_of<'a>(args: &[RawArg<'a>], exports: &'a [StreamExport]) -> Uses<'a> {
+    let mut uses = Uses::new();
+    for_each_buffer(args, exports, |_, buffer| uses.push(buffer.as_use()));
+    uses
+}
+
 /// The granted range that a word of an argument points into, or nearest to. Only these can be chosen, so a
 /// wrong choice costs a false alarm at worst.
 #[inline]
 fn resolve(root: Root, args: &[RawArg<'_>], ranges: &[BufferRange], code: &Code) -> (u64, Range) {
+    if let Some(buffer) = args[root.parameter]
+        .buffer()
+        .filter(|it| root.offset == 0 && !it.region.allocation.is_image)
+    {
+        let range = buffer.as_range(root.parameter);
+        return (range.address, range_of(&range));
+    }
+    resolve_by_value(root, args, ranges, code)
+}
+
+#[inline(never)]
+fn resolve_by_value(
+    root: Root,
+    args: &[RawArg<'_>],
+    ranges: &[BufferRange],
+    code: &Code,
+) -> (u64, Range) {
     let (arg, own) =
         (&args[root.parameter], ranges.iter().filter(|it| it.position == root.parameter));
     let word = arg
@@ -83,17 +106,15 @@ impl Stream {
         args: &[RawArg<'_>],
     ) -> Result<()> {
         let kernel = form.map_or(plain, |form| &form.kernel);
-        let Some(shape) = launch::check(self, kernel, grid, args)? else { return Ok(()) };
+        let Some((shape, needs)) = launch::check(self, kernel, grid, args)? else { return Ok(()) };
         // These are uses, since an `Exported` may have been forgotten, and its buffer lent to the host or dropped.
         let exports = self.exported();
         self.context().device().retry_with_empty_caches(|| match form {
-            Some(form) => self.launch_form(form, shape, args, &exports),
+            Some(form) => self.launch_form(form, (shape, needs), args, &exports),
             None => {
                 let launch = CheckedLaunch { kernel, shape, args, variables: &[] };
-                let mut uses = Uses::new();
-                for_each_buffer(args, &exports, |_, buffer| uses.push(buffer.as_use()));
                 // SAFETY: the device refuses any access outside the arguments and the exports.
-                unsafe { self.submit(&uses, Work::Launch(&launch)) }
+                unsafe { self.submit(&uses_of(args, &exports), Work::Launch(&launch)) }
             }
         })
     }
@@ -101,7 +122,7 @@ impl Stream {
     fn launch_form(
         &self,
         Form { kernel, code }: &Form,
-        shape: Shape,
+        (shape, needs): (Shape, Needs),
         args: &[RawArg<'_>],
         exports: &[StreamExport],
     ) -> Result<()> {
@@ -117,11 +138,7 @@ impl Stream {
         // Only a graph's launches share a mailbox, and must be told apart.
         description.id =
             if self.is_recording() { LAUNCHES.fetch_add(1, Ordering::Relaxed) } else { 0 };
-        // It outlives the uses.
-        let spilled: Option<Arc<Allocation>>;
-        let mut uses = Uses::new();
         for_each_buffer(args, exports, |position, buffer| {
-            uses.push(buffer.as_use());
             if !buffer.region.allocation.is_image {
                 description.ranges.push(buffer.as_range(position));
             }
@@ -132,11 +149,8 @@ impl Stream {
             long.resize(words, 0);
             &mut long
         });
-        spilled = self.fill_table(bytemuck::cast_slice_mut(table), code, args, description)?;
+        let spilled = self.fill_table(bytemuck::cast_slice_mut(table), code, args, description)?;
         let sorted = spilled.as_ref().or(code.sorted.as_ref());
-        if let Some(sorted) = sorted {
-            uses.push(Region::whole(sorted).using(Mode::Read));
-        }
         let mut variables = Vec::new();
         if kernel.0.runs_on_host {
             let own = code.plan.variables.iter();
@@ -158,9 +172,25 @@ impl Stream {
         all.push(RawArg::of_typed_parameter(&mailbox, parameter));
         all.push(RawArg::of_bytes(bytemuck::cast_slice(table)));
         let launch = CheckedLaunch { kernel, shape, args: &all, variables: &variables };
+        let watch = lease.map(Watch::of_launch);
         // SAFETY: the pass confines the kernel to the table's ranges and images, each in its mode, and to its
         // module's variables and its mailbox. All of the table's are among the uses, or are such variables.
-        unsafe { self.submit_watched(&uses, Work::Launch(&launch), lease.map(Watch::of_launch)) }
+        unsafe {
+            match watch {
+                Some(watch)
+                    if self.allows_plain_submission(needs)
+                        && exports.is_empty()
+                        && sorted.is_none() =>
+                {
+                    launch.submit_plainly_watched(self, watch)
+                }
+                watch => {
+                    let mut uses = uses_of(args, exports);
+                    uses.extend(sorted.map(|it| Region::whole(it).using(Mode::Read)));
+                    self.submit_watched(&uses, Work::Launch(&launch), watch)
+                }
+            }
+        }
     }
 
     /// Grants the description's ranges in a table of zeros, and completes the description. It gives the device

@@ -96,12 +96,11 @@ impl<'a> BufferArg<'a> {
         self.mode != Mode::Read
     }
 
-    /// Whether submitting it needs nothing but ordering.
+    /// Whether it has no status and no alias, and gets no status.
     #[inline]
     pub(super) fn is_plain(&self) -> bool {
         let allocation = self.region.allocation;
-        let is_suspect = allocation.may_have_failed() || allocation.may_have_poison();
-        !is_suspect && !allocation.may_have_alias() && self.status_of.is_none()
+        !allocation.may_have_failed() && !allocation.may_have_alias() && self.status_of.is_none()
     }
 
     pub(in crate::core) fn as_use(&self) -> Use<'a> {

@@ -10,8 +10,11 @@ use std::iter;
 pub use arg::RawArg;
 pub(crate) use arg::{BufferArg, Pointees, StructArg};
 pub use grid::{Extent, Grid};
+pub(super) use signature::Needs;
 use smallvec::SmallVec;
 
+use super::guard::Watch;
+use super::status::{PoisonUse, PoisonUses, journal};
 use super::{Kernel, Mode, Stream, Use, Work, recording};
 use crate::backend::{BufferRange, INLINE_ARGS, Launch, Shape};
 use crate::order::{Access, BatchingQueue};
@@ -89,6 +92,35 @@ impl CheckedLaunch<'_> {
             })
         })
     }
+
+    /// The same for a guarded launch, which always goes into the journal.
+    ///
+    /// # Safety
+    /// The watch is of the stream's context, and the launch is given its mailbox.
+    #[inline]
+    pub(super) unsafe fn submit_plainly_watched(
+        &self,
+        stream: &Stream,
+        mut watch: Watch,
+    ) -> Result<()> {
+        let loaded = &*self.kernel.0;
+        let accesses = Accesses { args: self.args, module: Some(loaded.module.access(false)) };
+        stream.enter(accesses, |operation| {
+            loaded.last_launch.set(operation.clock);
+            let mut uses = PoisonUses::new();
+            for buffer in self.args.iter().filter_map(RawArg::buffer) {
+                PoisonUse::of(&buffer.as_use()).into_iter().for_each(|it| uses.push(it));
+            }
+            self.kernel.poison_uses().iter().for_each(|it| uses.push(it.clone()));
+            // SAFETY: the context is checked, the ledger now keeps the buffers and the module, and the journal
+            // keeps the watch until this operation has ended.
+            unsafe {
+                let outcome = watch.around(stream, operation.queue, || self.start(operation.queue));
+                journal::add(stream.point(operation.number), uses, outcome.is_ok(), Some(watch));
+                outcome
+            }
+        })
+    }
 }
 
 /// What a launch on plain arguments touches. The standard adapters would cost a call for each.
@@ -127,17 +159,26 @@ impl Stream {
         grid: &Grid,
         args: &[RawArg<'_>],
     ) -> Result<()> {
-        let is_plain = check_arguments(self, kernel, args)?;
+        let needs = check_arguments(self, kernel, args)?;
         let Some(shape) = limits::check(kernel, grid)? else {
             return skip_empty(self, args);
         };
-        let is_tracked = self.is_recording()
-            || recording::is_recording_here()
-            || self.context().survives_faults()
-            || self.has_exports()
-            || kernel.may_meet_poison();
+        let is_tracked =
+            needs.poison || self.context().survives_faults() || kernel.may_meet_poison();
         let launch = CheckedLaunch { kernel, shape, args, variables: &[] };
-        if is_plain && !is_tracked { launch.submit_plainly(self) } else { launch.submit(self) }
+        if self.allows_plain_submission(needs) && !is_tracked {
+            launch.submit_plainly(self)
+        } else {
+            launch.submit(self)
+        }
+    }
+
+    #[inline]
+    pub(super) fn allows_plain_submission(&self, needs: Needs) -> bool {
+        !(needs.full_submission
+            || self.is_recording()
+            || recording::is_recording_here()
+            || self.has_exports())
     }
 }
 
@@ -168,17 +209,16 @@ pub(super) fn check(
     kernel: &Kernel,
     grid: &Grid,
     args: &[RawArg<'_>],
-) -> Result<Option<Shape>> {
-    check_arguments(stream, kernel, args)?;
+) -> Result<Option<(Shape, Needs)>> {
+    let needs = check_arguments(stream, kernel, args)?;
     match limits::check(kernel, grid)? {
         None => skip_empty(stream, args).map(|()| None),
-        shape => Ok(shape),
+        Some(shape) => Ok(Some((shape, needs))),
     }
 }
 
-/// Also tells whether they are plain, as [`signature::check`] does.
 #[inline]
-fn check_arguments(stream: &Stream, kernel: &Kernel, args: &[RawArg<'_>]) -> Result<bool> {
+fn check_arguments(stream: &Stream, kernel: &Kernel, args: &[RawArg<'_>]) -> Result<Needs> {
     if !stream.context().is_same_as(kernel.context()) {
         return Err(foreign_kernel(kernel, stream));
     }

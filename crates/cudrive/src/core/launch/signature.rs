@@ -10,10 +10,17 @@ use crate::{
     Context, Error, ErrorKind, KernelInfo, ParameterInfo, ParameterKind, Result, ScalarType, cpp,
 };
 
-/// Also tells whether the arguments are plain: values, and buffers that have no status and no alias.
+/// What a launch must do for its arguments, beside ordering them.
+#[derive(Clone, Copy, Default)]
+pub(in crate::core) struct Needs {
+    /// One is a struct that points into buffers, or a buffer that may have a status or an alias.
+    pub full_submission: bool,
+    pub poison: bool,
+}
+
 #[inline]
-pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context) -> Result<bool> {
-    let (parameters, mut is_plain) = (kernel.parameters(), true);
+pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context) -> Result<Needs> {
+    let (parameters, mut needs) = (kernel.parameters(), Needs::default());
     if args.len() != parameters.len() {
         return Err(wrong_count(kernel, args.len()));
     }
@@ -37,16 +44,17 @@ pub(super) fn check(kernel: &KernelInfo, args: &[RawArg<'_>], context: &Context)
         match &arg.kind {
             ArgKind::Buffer(buffer) => {
                 reach(buffer)?;
-                is_plain &= buffer.is_plain();
+                needs.full_submission |= !buffer.is_plain();
+                needs.poison |= buffer.region.allocation.may_have_poison();
             }
             ArgKind::Struct { .. } => {
                 arg.buffers().iter().try_for_each(reach)?;
-                is_plain = false;
+                needs.full_submission = true;
             }
             _ => {}
         }
     }
-    Ok(is_plain)
+    Ok(needs)
 }
 
 /// Compares the argument's type, or its elements', with the struct that the parameter is or points to.
