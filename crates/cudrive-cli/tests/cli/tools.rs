@@ -90,8 +90,8 @@ fn compile_writes_a_fatbin() -> Outcome {
     let said = ["1 kernel for sm_75, sm_90a", "needs driver 5"];
     shell.exits(0, "compile t.cu -o t.fatbin --arch sm_75,sm_90a", &said);
     assert_eq!(shell.values("run t.fatbin out:f32:1"), json!([1.0]));
-    shell.exits(0, "inspect t.fatbin --arch sm_90", &["sm_75 and sm_90", " on sm_90"]);
-    shell.exits(0, "occupancy t.fatbin --arch sm_90", &["sm_90"]);
+    assert_has(&shell.ok("inspect t.fatbin --arch sm_90").out, &["sm_75 and sm_90", " on sm_90"]);
+    assert_has(&shell.ok("occupancy t.fatbin --arch sm_90").out, &["sm_90"]);
     shell.refuses("run t.fatbin out:f64:1", &["float*", "f64"]);
     shell.refuses("compile t.cu -o t.ptx --arch sm_75 --arch sm_80", &["only a fatbin"]);
 

@@ -62,6 +62,7 @@ fn is_reported(kernel: &str, words: &[&str]) -> Outcome {
         let (name, place) = (format!("`{kernel}` "), FILE.place(kernel, "fault"));
         let words = [words, &[&name, &place, "at PTX line "]].concat();
         refused(run(&module, kernel, grid, 1), ErrorKind::KernelFault, &words);
+        module.context().stream()?.clear_status(&mut module.variable::<u8>("table")?)?;
         assert_eq!(run(&module, kernel, grid, 0)?, before);
         assert_usable(module.context())?;
     }

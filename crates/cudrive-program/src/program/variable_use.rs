@@ -2,31 +2,34 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cudrive_ptx::{Function, Instruction, Module, Operand, Space};
+use cudrive_ptx::{Function, Module, Operand, Space};
 
 use super::code::Program;
 use super::references::{References, name_in};
 
-/// The global variables of linked programs that can change, each with the kernels that may use it.
+/// The global variables of linked programs that can change, and what names them.
 #[derive(Debug, Default)]
-pub struct VariableUsers(Vec<VariableUse>);
+pub struct VariableUsers {
+    fates: HashMap<String, Fate>,
+    /// The names that each function and variable mentions.
+    mentions: HashMap<String, Vec<String>>,
+}
 
-/// A global variable, and what kernels do with it.
+/// A global variable that a kernel may use.
 #[derive(Debug)]
-pub struct VariableUse {
+pub struct VariableUse<'a> {
     /// Its name in the code.
-    pub symbol: String,
+    pub symbol: &'a str,
     /// Whether any kernel may write it.
     pub is_written: bool,
-    /// What names it, through any calls. It is `None` if its address is stored where anything may find it.
-    users: Option<HashSet<String>>,
 }
 
 /// What is done with an address.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fate {
     Read,
     Written,
+    /// It is put where any kernel may find it.
     Stored,
 }
 
@@ -34,44 +37,52 @@ impl VariableUsers {
     /// It is `None` if a program has no PTX.
     pub fn of(programs: &[Program]) -> Option<Self> {
         let modules: Vec<_> = programs.iter().map(Program::module).collect::<Option<_>>()?;
-        let mut fates = HashMap::<&str, Fate>::new();
+        let Self { mut fates, mut mentions } = Self::default();
         for module in &modules {
             let global = module.variables.iter().filter(|it| it.space == Space::Global);
             let symbols = global.filter(|it| !it.ty.is_opaque()).map(|it| &module[it.name]);
             fates.extend(
-                symbols.filter(|it| !cudrive_guard::is_literal(it)).map(|it| (it, Fate::Read)),
+                symbols
+                    .filter(|it| !cudrive_guard::is_literal(it))
+                    .map(|it| (it.to_owned(), Fate::Read)),
             );
         }
         if fates.is_empty() {
             return Some(Self::default());
         }
-        let mut named_by = HashMap::<&str, Vec<&str>>::new();
+        let mut raise = |name: &str, fate: Fate| {
+            fates.get_mut(name).into_iter().for_each(|it| *it = fate.max(*it))
+        };
         for module in &modules {
-            module.functions.iter().for_each(|function| follow(module, function, &mut fates));
+            module
+                .functions
+                .iter()
+                .flat_map(|it| follow(module, it))
+                .for_each(|(name, fate)| raise(name, fate));
             let holders: HashSet<_> = module.variables.iter().map(|it| &module[it.name]).collect();
             for (user, name) in References::of(module).mentions() {
-                named_by.entry(name).or_default().push(user);
+                mentions.entry(user.to_owned()).or_default().push(name.to_owned());
                 // A pointer that is loaded from an initializer is not followed.
-                if let Some(fate) = fates.get_mut(name).filter(|_| holders.contains(user)) {
-                    *fate = Fate::Written.max(*fate);
+                if holders.contains(user) {
+                    raise(name, Fate::Written);
                 }
             }
         }
-        let describe = |(symbol, fate): (&str, Fate)| {
-            let (mut seen, mut pending) = (HashSet::new(), vec![symbol]);
-            while let Some(name) = pending.pop() {
-                let users = named_by.get(name).into_iter().flatten();
-                pending.extend(users.filter(|&&user| seen.insert(user.to_owned())));
-            }
-            let users = Some(seen).filter(|_| fate != Fate::Stored);
-            VariableUse { symbol: symbol.to_owned(), is_written: fate != Fate::Read, users }
-        };
-        Some(Self(fates.into_iter().map(describe).collect()))
+        Some(Self { fates, mentions })
     }
 
     /// Those that the kernel with this symbol may use.
-    pub fn of_kernel(&self, symbol: &str) -> impl Iterator<Item = &VariableUse> {
-        self.0.iter().filter(move |it| it.users.as_ref().is_none_or(|users| users.contains(symbol)))
+    pub fn of_kernel<'a>(&'a self, symbol: &'a str) -> impl Iterator<Item = VariableUse<'a>> {
+        let (mut seen, mut pending) = (HashSet::new(), vec![symbol]);
+        while let Some(user) = pending.pop() {
+            let names = self.mentions.get(user).into_iter().flatten();
+            pending.extend(names.filter(|&name| seen.insert(name)).map(String::as_str));
+        }
+        let used = self
+            .fates
+            .iter()
+            .filter(move |(name, fate)| **fate == Fate::Stored || seen.contains(name));
+        used.map(|(symbol, &fate)| VariableUse { symbol, is_written: fate != Fate::Read })
     }
 }
 
@@ -84,39 +95,35 @@ fn names<'a>(module: &'a Module, operand: &Operand) -> Vec<&'a str> {
     }
 }
 
-/// Follows each variable's address through a function's registers, whatever the order of its instructions.
-fn follow<'a>(module: &'a Module, function: &'a Function, fates: &mut HashMap<&'a str, Fate>) {
-    let mut readers = HashMap::<&str, Vec<(&Instruction, &Operand)>>::new();
+/// The names whose values a function may write through or store, whatever the order of its instructions.
+fn follow<'a>(module: &'a Module, function: &Function) -> HashMap<&'a str, Fate> {
+    let is_address = |it: &Operand| matches!(it, Operand::Address { .. } | Operand::Element { .. });
+    let (mut sources, mut pending) = (HashMap::<&str, Vec<&str>>::new(), Vec::new());
     for instruction in function.instructions() {
-        for operand in &instruction.operands {
-            for name in names(module, operand) {
-                readers.entry(name).or_default().push((instruction, operand));
-            }
-        }
-    }
-    for (&symbol, fate) in fates.iter_mut().filter(|it| readers.contains_key(it.0)) {
-        let (mut seen, mut pending) = (HashSet::new(), vec![symbol]);
-        while let Some(name) = pending.pop() {
-            for &(instruction, operand) in readers.get(name).into_iter().flatten() {
-                let is_address =
-                    |it: &Operand| matches!(it, Operand::Address { .. } | Operand::Element { .. });
-                let is_private = instruction
-                    .modifiers
-                    .iter()
-                    .any(|&it| matches!(&module[it], "param" | "local"));
-                let done = match &module[instruction.opcode] {
-                    "ld" | "ldu" | "prefetch" | "setp" => Fate::Read,
-                    "st" | "atom" if !is_address(operand) && !is_private => Fate::Stored,
-                    "call" => Fate::Written,
-                    _ if instruction.operands.iter().any(is_address) => Fate::Written,
-                    _ => {
-                        let results = names(module, &instruction.operands[0]);
-                        pending.extend(results.into_iter().filter(|&it| seen.insert(it)));
-                        Fate::Read
+        let (opcode, operands) = (&module[instruction.opcode], &instruction.operands);
+        let is_private =
+            instruction.modifiers.iter().any(|&it| matches!(&module[it], "param" | "local"));
+        for operand in operands {
+            let fate = match opcode {
+                "ld" | "ldu" | "prefetch" | "setp" => continue,
+                "st" | "atom" if !is_address(operand) && !is_private => Fate::Stored,
+                _ if opcode == "call" || operands.iter().any(is_address) => Fate::Written,
+                _ => {
+                    for result in names(module, &operands[0]).into_iter().take(4) {
+                        sources.entry(result).or_default().extend(names(module, operand));
                     }
-                };
-                *fate = done.max(*fate);
-            }
+                    continue;
+                }
+            };
+            pending.extend(names(module, operand).into_iter().map(|name| (name, fate)));
         }
     }
+    let mut fates = HashMap::new();
+    while let Some((name, fate)) = pending.pop() {
+        if fates.get(name) < Some(&fate) {
+            fates.insert(name, fate);
+            pending.extend(sources.get(name).into_iter().flatten().map(|&source| (source, fate)));
+        }
+    }
+    fates
 }

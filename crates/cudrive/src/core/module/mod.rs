@@ -210,11 +210,11 @@ impl Module {
         };
         // A linker drops variables that nothing names.
         let located = users.of_kernel(symbol).filter_map(|it| {
-            let (address, bytes) = self.locate_variable(&it.symbol).ok()?;
+            let (address, bytes) = self.locate_variable(it.symbol).ok()?;
             Some(PoisonUse::of_variable(
                 poison,
                 address..address + bytes as u64,
-                &it.symbol,
+                it.symbol,
                 it.is_written,
             ))
         });

@@ -256,9 +256,10 @@ pub(super) fn apply(uses: &[PoisonUse], fault: Option<Error>, is_whole: bool) {
         uses.iter()
             .any(|other| other.replaces && Arc::ptr_eq(&other.poison, &it.poison) && covers(other))
     };
-    let inputs = uses.iter().filter(|it| it.reads && !(it.variable.is_some() && is_reset(it)));
+    let inputs = uses.iter().filter(|it| it.reads);
     let inherited = |it: &PoisonUse| {
-        let cause = it.poison.cause(&it.range)?;
+        let cause =
+            it.poison.cause(&it.range).filter(|_| !(it.variable.is_some() && is_reset(it)))?;
         let through =
             |symbol| demangle_quoted(&format!("it has spoilt the module's variable `{symbol}`"));
         Some(match it.variable.as_ref().map(through) {
