@@ -28,7 +28,7 @@ pub enum FaultKind {
     Deadlock,
     /// An operand that its instruction does not allow, such as a call to no function.
     IllegalOperation,
-    /// Checking found two unordered accesses to shared memory, at least one of them a write.
+    /// Checking found two unordered accesses to shared or global memory, at least one of them a write.
     Race,
     /// Checking found a use of memory that nothing had written.
     Uninitialized,

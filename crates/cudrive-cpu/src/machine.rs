@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::condition::{Condition, Conditions};
 use crate::image::{ImageObject, Objects};
+use crate::memory::shadow::StampPool;
 use crate::memory::{AddressSpace, Block, Buffer, Heap, Snapshot};
 use crate::owner::{Owner, Ownership};
 use crate::pool::Pool;
@@ -21,7 +22,7 @@ pub const MULTIPROCESSORS: u32 = 16;
 pub struct Settings {
     /// The most threads that work on one launch, the caller included. 0 means one per core.
     pub workers: usize,
-    /// Whether to look for races on shared memory and for uses of uninitialised memory.
+    /// Whether to look for races and for uses of uninitialised memory.
     pub check: bool,
     /// Whether to run one thread at a time, with no fast path: the reference for those paths.
     pub plain: bool,
@@ -39,6 +40,7 @@ pub struct Machine {
     pub(crate) objects: RwLock<Objects>,
     pub(crate) conditions: Arc<RwLock<Conditions>>,
     pub(crate) heap: Heap,
+    pub(crate) stamps: Arc<StampPool>,
     pub(crate) pool: Pool,
     ownership: Option<Ownership>,
     stack_bytes: AtomicUsize,
@@ -66,6 +68,7 @@ impl Machine {
             objects: RwLock::default(),
             conditions: Arc::default(),
             heap: Heap::new(settings.heap_bytes),
+            stamps: Arc::default(),
             pool: Pool::new(workers - 1),
             ownership,
             stack_bytes: settings.stack_bytes.unwrap_or(0).into(),

@@ -41,7 +41,7 @@ pub struct Options {
     /// Run all blocks at once, for grid-wide synchronisation
     #[arg(long)]
     pub(super) cooperative: bool,
-    /// Also look for races on shared memory and reads of uninitialised memory, on the CPU device
+    /// Also look for races and reads of uninitialised memory, on the CPU device
     #[arg(long)]
     check: bool,
     /// On a GPU, make the first launch without bounds checks too

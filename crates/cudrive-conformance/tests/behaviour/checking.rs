@@ -3,7 +3,7 @@
 use cudrive::{Device, ErrorKind, Grid};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
-use crate::rig::{File, WORDS, assert_usable, both_paths, options, run};
+use crate::rig::{File, WORDS, assert_usable, both_paths, counting, options, run};
 
 const FILE: File = File("checking.cu", include_str!("kernels/checking.cu"));
 
@@ -51,12 +51,17 @@ const BUGS: &[(&str, usize, &[&str])] = &[
     ("one_field_of_an_argument", 2, &[UNWRITTEN, "byte 4 of the shared variable `entries`"]),
     ("one_half_of_a_word", 2, &[UNWRITTEN, "byte 4 of the shared variable `halves`"]),
     ("unwritten_counter", 1, &[UNWRITTEN, "`count`"]),
+    ("into_the_next_variable", 1, &["read out of bounds", "past the end of the shared variable `a`", "of the shared variable `b`"]),
+    ("from_dynamic_memory", 1, &["wrote out of bounds", "dynamic shared memory", "of the shared variable `table`"]),
+    ("bulk_load_not_awaited", 1, &[RACE, "cp.async.bulk", NOT_AWAITED]),
+    ("bulk_load_over_readers", 1, &[RACE, "first read in", "cp.async.bulk"]),
+    ("bulk_store_not_awaited", 2, &[RACE, "first read in", "then written in", NOT_AWAITED]),
 ];
 
 pub fn cases() -> Vec<Case> {
     let mut cases = cases! {
         host: benign_patterns_raise_no_alarm, debug_builds_raise_no_alarm, unwritten_global_memory_is_followed_through_copies,
-            only_so_much_local_memory_is_followed, a_copy_may_take_in_unwritten_words;
+            only_so_much_local_memory_is_followed, a_copy_may_take_in_unwritten_words, bulk_copies_move_their_bytes;
     };
     cases.extend(BUGS.iter().map(|&(kernel, marks, words)| {
         Case::host(&format!("checking::{kernel}"), move || is_found(kernel, marks, words))
@@ -84,6 +89,7 @@ fn benign_patterns_raise_no_alarm() -> Outcome {
         assert_eq!(run(&module, "harmless", Grid::new(4, 256), 0)?[98..102], [103, 104, 5, 5]);
         assert_eq!(run(&module, "unread_element", Grid::new(4, 256), 0)?[..2], [255, 254]);
         assert_eq!(run(&module, "bf16_sum", Grid::new(4, 256), 0)?[0], 256);
+        assert_eq!(run(&module, "either_variable", Grid::new(4, 256), 0)?[..2], [516, 260]);
         for (n, sums) in [(0, [48, 49]), (1, [16 + 48, 17 + 49])] {
             assert_eq!(run(&module, "writers_that_end", Grid::new(1, 96), n)?[..2], sums);
         }
@@ -154,6 +160,20 @@ fn a_copy_may_take_in_unwritten_words() -> Outcome {
         unsafe { stream.launch(&copy, Grid::new(1, 1), (&mut out, &partial, 3)) }?;
         let words = ["uninitialised global memory: byte 12 of argument 2"];
         refused(stream.synchronize(), ErrorKind::KernelFault, &words);
+    }
+    Ok(())
+}
+
+fn bulk_copies_move_their_bytes() -> Outcome {
+    for check in [false, true] {
+        let [module, _] = both_paths(&options().check_kernels(check), FILE)?;
+        let run = |kernel, n| run(&module, kernel, Grid::new(4, 256), n);
+        assert_eq!(run("bulk_load_not_awaited", 0)?[255..257], [0, 511]);
+        assert_eq!(run("bulk_load_over_readers", 0)?[0], 255 + 511 + 767 + 1023);
+        assert_eq!(run("bulk_store_not_awaited", 0)?, counting());
+        assert_eq!(run("bulk_sum", 32)?[6..9], [24, 28, 0]);
+        refused(run("bulk_sum", 24), ErrorKind::KernelFault, &["24 bytes, no multiple of 16"]);
+        refused(run("bulk_sum", 1040), ErrorKind::KernelFault, &["read out of bounds", "`tile`"]);
     }
     Ok(())
 }

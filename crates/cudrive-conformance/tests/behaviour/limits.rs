@@ -48,7 +48,7 @@ fn missing_instructions_refuse_only_their_kernel(context: &Context) -> Outcome {
         ("barrier.cluster.arrive;", "`barrier.cluster.arrive`"),
         ("mov.u32 %r0, %cluster_ctarank;", "clusters"),
         ("mapa.shared::cluster.u32 %r0, %r1, 1;", "`mapa.shared::cluster.u32`"),
-        ("cp.async.bulk.commit_group;", "`cp.async.bulk.commit_group`"),
+        ("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%d0, {%r0}], [%r1];", "`cp.async.bulk.tensor.1d."),
         ("tcgen05.fence::before_thread_sync;", "`tcgen05.fence::before_thread_sync`"),
         ("multimem.st.global.u32 [%d0], %r0;", "`multimem.st.global.u32`"),
         ("tex.2dms.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r0, %r1, %r2, %r3}];", "multisampled textures"),

@@ -3,9 +3,11 @@
 mod checking;
 mod compilers;
 mod faults;
+mod global_races;
 mod limits;
 mod mutation;
 mod nested;
+mod objects;
 mod progress;
 mod rarities;
 mod rig;
@@ -15,9 +17,11 @@ fn main() -> std::process::ExitCode {
         checking::cases(),
         compilers::cases(),
         faults::cases(),
+        global_races::cases(),
         limits::cases(),
         mutation::cases(),
         nested::cases(),
+        objects::cases(),
         progress::cases(),
         rarities::cases(),
     ])

@@ -39,6 +39,16 @@ pub(crate) enum Kind {
     CommitCopies,
     /// Waits until at most this many groups are pending.
     WaitCopies(u32),
+    /// `← target, source, bytes`. With a `reduction`, each element updates the target atomically.
+    CopyBulk {
+        to: Access,
+        from: Access,
+        reduction: Option<Atomic>,
+    },
+    /// Closes a group of bulk copies to global memory.
+    CommitBulkCopies,
+    /// Waits until at most this many such groups are pending.
+    WaitBulkCopies(u32),
     /// `result, if any ← address, operands`.
     Mbarrier {
         access: Access,
@@ -91,6 +101,13 @@ pub(crate) enum Kind {
     Refused(Box<str>),
 }
 
+impl Kind {
+    /// Whether it is a bulk copy that its thread waits for by groups, and not at an mbarrier.
+    pub fn is_in_bulk_group(&self) -> bool {
+        matches!(self, Kind::CopyBulk { to, .. } if to.space == Space::Global)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
     Generic,
@@ -111,6 +128,25 @@ pub(crate) struct Access {
     /// Added to the address.
     pub offset: i64,
     pub order: Order,
+    /// Whether it names a cache policy that passes over L1, as code that signals through it does.
+    pub bypasses_l1: bool,
+    /// Under checking, the shared variable that its address comes from, if that is certain.
+    pub origin: Option<SharedOrigin>,
+}
+
+impl Access {
+    /// The ordering with which it counts in a race on global memory.
+    #[inline(always)]
+    pub fn global_order(&self) -> Order {
+        if self.bypasses_l1 && self.order == Order::Weak { Order::Volatile } else { self.order }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SharedOrigin {
+    /// The variable that starts at this offset.
+    Variable(u32),
+    Dynamic,
 }
 
 /// The memory ordering of an access.
@@ -132,6 +168,8 @@ pub(crate) enum AtomicForm {
     Exchange,
     /// Compare and swap.
     Compare,
+    /// `min`, `max`, `and` or `or`, which a thread may skip if a plain load shows no need for it.
+    Idempotent,
     Other,
 }
 
@@ -148,6 +186,8 @@ pub(crate) enum MbarrierOp {
     Transact {
         complete: bool,
     },
+    /// `← bytes`: the `complete_tx` of the bulk copy before it.
+    BulkCopyDone,
     /// `done ← state`, or with `parity` the phase's parity.
     Test {
         parity: bool,

@@ -142,6 +142,26 @@ pub(crate) struct SharedVariable {
     pub name: String,
 }
 
+/// Where a kernel may write global memory. It is found only under checking, and is only a guess.
+#[derive(Debug)]
+pub(crate) struct GlobalWrites {
+    /// For each write, the parameters and constants that its address may be an offset from.
+    pub roots: Vec<Vec<Fixed>>,
+    /// The size of the narrowest write, or 16 if that is less.
+    pub narrowest: usize,
+}
+
+impl GlobalWrites {
+    pub const NONE: GlobalWrites = GlobalWrites { roots: Vec::new(), narrowest: 16 };
+
+    pub fn add(&mut self, roots: Vec<Fixed>, bytes: usize) {
+        self.narrowest = self.narrowest.min(bytes);
+        if !self.roots.iter().rev().take(16).any(|known| *known == roots) {
+            self.roots.push(roots);
+        }
+    }
+}
+
 /// A lowered kernel. Every slot and target that an instruction names exists, and no thread can run
 /// past the last instruction.
 #[derive(Debug)]
@@ -173,6 +193,7 @@ pub(crate) struct Code {
     pub polls: bool,
     /// Whether no thread can tell which others share its warp or block.
     pub threads_are_independent: bool,
+    pub global_writes: GlobalWrites,
 }
 
 impl Code {

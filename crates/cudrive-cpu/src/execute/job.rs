@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::Kernel;
 use crate::fault::{Fault, FaultKind};
 use crate::gang::{Gang, Shape, Status};
+use crate::launch::history::History;
 use crate::launch::{Grants, Grid, Launch, LaunchMemory, RESIDENT_WARPS, Requests};
 use crate::machine::MULTIPROCESSORS;
 use crate::memory::{Buffer, Snapshot};
@@ -90,16 +91,19 @@ impl<'a> Job<'a> {
             machine.settings.workers.min(affordable).min(gangs.try_into().unwrap_or(usize::MAX));
         let on_a_gpu = (u64::from(MULTIPROCESSORS) * RESIDENT_WARPS) as usize / shape.warps();
         let find_kernel = |address| tree.root.child(address).map(|it| it.requirements());
+        let memory = LaunchMemory {
+            snapshot: tree.memory,
+            grants: tree.grants,
+            arguments: launch.buffers,
+            exports: launch.exports,
+            program: &kernel.program,
+            workspace: tree.workspace,
+        };
+        let writes = Some(&kernel.code.global_writes).filter(|writes| !writes.roots.is_empty());
         let grid = Grid {
             launch,
-            memory: LaunchMemory {
-                snapshot: tree.memory,
-                grants: tree.grants,
-                arguments: launch.buffers,
-                exports: launch.exports,
-                program: &kernel.program,
-                workspace: tree.workspace,
-            },
+            history: writes.map(|writes| Box::new(History::new(writes, launch, &memory))),
+            memory,
             number: LAUNCHES.fetch_add(1, Relaxed),
             requests: Mutex::new(requests),
             find_kernel: &find_kernel,

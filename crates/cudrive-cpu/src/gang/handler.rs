@@ -42,7 +42,7 @@ macro_rules! handler {
     (|$gang:ident, $step:ident| $body:expr) => {{
         #[cfg_attr(
             target_arch = "x86_64",
-            target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")
+            target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")
         )]
         fn run(
             $gang: &mut $crate::gang::handler::Gang<'_>,

@@ -29,11 +29,15 @@ pub(super) fn project(face: usize, direction: [f32; 3]) -> [f32; 3] {
     [coordinate(s), coordinate(t), 0.0]
 }
 
-/// How fast those coordinates change, where the direction changes by `gradient`.
+/// How far those coordinates move when `gradient` is added to the direction. Past an edge of the
+/// face, the next one counts as unfolded beside it.
 pub(super) fn project_gradient(face: usize, direction: [f32; 3], gradient: [f32; 3]) -> [f32; 3] {
-    let ([major, s, t], [d_major, d_s, d_t]) = (on_face(face, direction), on_face(face, gradient));
-    let slope = |minor: f32, d_minor: f32| (d_minor - minor / major * d_major) / major / 2.0;
-    [slope(s, d_s), slope(t, d_t), 0.0]
+    let [major, s, t] = on_face(face, direction);
+    let moved = on_face(face, [0, 1, 2].map(|axis| direction[axis] + gradient[axis]));
+    let longest = moved.into_iter().map(f32::abs).fold(0.0, f32::max);
+    let [height, mut next_s, mut next_t] = moved.map(|along| along / longest);
+    *(if next_s.abs() == 1.0 { &mut next_s } else { &mut next_t }) *= 2.0 - height;
+    [(next_s - s / major) / 2.0, (next_t - t / major) / 2.0, 0.0]
 }
 
 /// The face and texel that lie one step over an edge of `face`. Exactly one of the two indices is

@@ -65,6 +65,13 @@ fn square(whole: i64, x: i64, y: i64) -> [i64; 4] {
     [first, right - last, whole - right - first, last]
 }
 
+/// The three texels that meet at a cube's corner stand in for the fourth corner of a square. These are
+/// their corners, and their shares of its weight.
+fn stand_ins(corner: i64, weight: i64) -> [(i64, i64); 3] {
+    let third = (weight + 1) / 3;
+    [(corner ^ 1, third), (corner ^ 2, third), (corner ^ 3, weight - 2 * third)]
+}
+
 impl ImageObject {
     /// The fractional bits that a normalised coordinate keeps.
     fn coordinate_bits(&self) -> u32 {
@@ -104,7 +111,11 @@ impl Lookup {
 
 impl Sampling {
     fn spans_image(&self, image: &ImageObject) -> bool {
-        self.normalized_coordinates || image.is_cube
+        self.normalized_coordinates || image.is_cube || image.levels > 1
+    }
+
+    fn gives_floats(&self, image: &ImageObject) -> bool {
+        self.normalized_values || !image.channel.is_integer()
     }
 
     fn crosses_faces(&self, image: &ImageObject) -> bool {
@@ -143,10 +154,10 @@ impl Sampling {
         slice: u64,
         fetch: &mut impl Fetch<E>,
     ) -> Result<Texel, E> {
-        for axis in 0..image.rank {
+        for (axis, index) in index.iter_mut().enumerate().take(image.rank) {
             let edge = if self.crosses_faces(image) { Edge::Clamp } else { self.edges[axis] };
-            match edge.apply(index[axis], image.size[axis].into()) {
-                Some(inside) => index[axis] = inside,
+            match edge.apply(*index, image.size[axis].into()) {
+                Some(inside) => *index = inside,
                 None => return Ok(self.border),
             }
         }
@@ -222,13 +233,13 @@ impl Sampling {
         sums: &mut [f64; 4],
         fetch: &mut impl Fetch<E>,
     ) -> Result<(), E> {
-        let mut add = |weight: f64, texel: Texel| {
+        let mut add = |weight: i64, texel: Texel| {
             for (channel, sum) in sums.iter_mut().enumerate().take(image.channels) {
-                *sum += weight * self.before_filter(image, channel, texel[channel]);
+                *sum += weight as f64 * self.before_filter(image, channel, texel[channel]);
             }
         };
         if !self.is_linear {
-            return self.nearest(image, point, fetch).map(|texel| add(whole as f64, texel));
+            return self.nearest(image, point, fetch).map(|texel| add(whole, texel));
         }
         let mut steps = self.steps(image, point);
         for axis in (0..3).filter(|&axis| self.edges[axis] == Edge::Clamp) {
@@ -238,21 +249,20 @@ impl Sampling {
         }
         let ([i, j, k], [x, y, z]) =
             (steps.map(|at| at.div_euclid(ONE)), steps.map(|at| at.rem_euclid(ONE)));
-        let far = weight_product(whole, z);
-        for (k, whole) in [(k, whole - far), (k + 1, far)] {
+        let near = weight_product(whole, ONE - z);
+        for (k, whole) in [(k, near), (k + 1, whole - near)] {
             let index = |corner: i64| [i + corner % 2, j + corner / 2, k];
             // A texel without weight is not read, so an infinity there does no harm.
             for (corner, weight) in
                 (0..).zip(square(whole, x, y)).filter(|&(_, weight)| weight != 0)
             {
                 if let Some(texel) = self.neighbour(image, index(corner), point.slice, fetch)? {
-                    add(weight as f64, texel);
+                    add(weight, texel);
                     continue;
                 }
-                // The three texels that meet at a cube's corner stand in for the fourth.
-                for other in 0..4 {
+                for (other, share) in stand_ins(corner, weight) {
                     let texel = self.neighbour(image, index(other), point.slice, fetch)?;
-                    texel.into_iter().for_each(|texel| add(weight as f64 / 3.0, texel));
+                    texel.into_iter().for_each(|texel| add(share, texel));
                 }
             }
         }
@@ -269,19 +279,20 @@ impl Sampling {
         let (point, detail) = lookup.resolve(image);
         let (first, next) = match image.levels {
             1 => (0, 0),
-            _ => self.mipmapping.choose(image, detail, self.spans_image(image)),
+            _ => self.mipmapping.choose(image, detail),
         };
+        // Each level on its own is no longer mipmapped, so it has to be told.
+        let own = Sampling { normalized_coordinates: self.spans_image(image), ..*self };
         // Integers cannot be blended.
-        let blends = (self.is_linear || next != 0)
-            && (self.normalized_values || !image.channel.is_integer());
+        let blends = (self.is_linear || next != 0) && self.gives_floats(image);
         if !blends {
-            let texel = self.nearest(&image.level(first), point, fetch)?;
+            let texel = own.nearest(&image.level(first), point, fetch)?;
             return Ok(self.decode(image, texel));
         }
         let (mut sums, mut values) = ([-0.0; 4], [0; 4]);
         for (level, whole) in [(first, ONE - next), (first + 1, next)] {
             if whole != 0 {
-                self.accumulate(&image.level(level), point, whole, &mut sums, fetch)?;
+                own.accumulate(&image.level(level), point, whole, &mut sums, fetch)?;
             }
         }
         for (value, sum) in values.iter_mut().zip(sums).take(image.channels) {
@@ -290,7 +301,8 @@ impl Sampling {
         Ok(values)
     }
 
-    /// `tex`, with coordinates and a level that are integers. Outside the image it gives zeros.
+    /// `tex`, with coordinates and a level that are integers. Outside the image it gives zeros,
+    /// except that a mipmapped one follows its address modes.
     pub(crate) fn load<E>(
         &self,
         image: &ImageObject,
@@ -298,15 +310,13 @@ impl Sampling {
         fetch: &mut impl Fetch<E>,
     ) -> Result<[u32; 4], E> {
         let level = if let Detail::Level(level) = lookup.detail { level as i64 } else { 0 };
-        if !(0..image.levels.into()).contains(&level) || lookup.layer >= image.layers.max(1) {
-            return Ok([0; 4]);
-        }
-        let image = &image.level(level as u32);
         let index = [0, 1, 2].map(|axis| i64::from(lookup.at[axis] as i32) + lookup.offset[axis]);
-        if (0..3).any(|axis| !(0..image.size[axis].into()).contains(&index[axis])) {
+        let is_inside = (0..3).all(|axis| (0..image.size[axis].into()).contains(&index[axis]));
+        if !(0..image.levels.into()).contains(&level) || (image.levels == 1 && !is_inside) {
             return Ok([0; 4]);
         }
-        Ok(self.decode(image, fetch(image.texel_address(index, lookup.layer.into()))?))
+        let slice = image.first_slice(lookup.layer);
+        Ok(self.decode(image, self.texel(&image.level(level as u32), index, slice, fetch)?))
     }
 
     /// `tld4`: one channel of the four texels that a linear read of the first level would blend.
@@ -320,11 +330,21 @@ impl Sampling {
         let (point, _) = lookup.resolve(image);
         let [i, j, _] = self.steps(image, point).map(|at| at.div_euclid(ONE));
         let mut values = [0; 4];
-        for (value, (x, y)) in values.iter_mut().zip([(0, 1), (1, 1), (1, 0), (0, 0)]) {
-            let index = [i + x, j + y, 0];
-            let texel = match self.neighbour(image, index, point.slice, fetch)? {
-                Some(texel) => texel,
-                None => self.texel(image, index, point.slice, fetch)?,
+        let index = |corner: i64| [i + corner % 2, j + corner / 2, 0];
+        for (value, corner) in values.iter_mut().zip([2, 3, 1, 0]) {
+            let Some(texel) = self.neighbour(image, index(corner), point.slice, fetch)? else {
+                let mut sum = 0.0;
+                for (other, share) in stand_ins(corner, ONE) {
+                    let texel = self.neighbour(image, index(other), point.slice, fetch)?;
+                    let bits = texel.unwrap_or_default()[channel];
+                    // Integers cannot be blended, so they come from the face's own texel, the last.
+                    *value = self.decode(image, texel.unwrap_or_default())[channel];
+                    sum += share as f64 * self.before_filter(image, channel, bits);
+                }
+                if self.gives_floats(image) {
+                    *value = after_filter(image.channel, sum / ONE as f64);
+                }
+                continue;
             };
             *value = match self.normalized_values && channel < image.channels {
                 true => {

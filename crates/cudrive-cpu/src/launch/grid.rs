@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::history::History;
 use super::{Launch, LaunchMemory, Requests, Requirements};
 use crate::fault::FaultKind;
 
@@ -15,6 +16,8 @@ type FindKernel<'a> = &'a (dyn Fn(u64) -> Result<Requirements, String> + Sync);
 pub(crate) struct Grid<'a> {
     pub launch: &'a Launch<'a>,
     pub memory: LaunchMemory<'a>,
+    /// Its accesses to global memory, if it is checked and may write there.
+    pub history: Option<Box<History>>,
     /// Unique in the process, and never 0.
     pub number: u64,
     /// The work that its threads have launched.

@@ -5,6 +5,7 @@
 mod describe;
 mod grants;
 mod grid;
+pub(crate) mod history;
 mod limits;
 mod memory;
 mod requests;

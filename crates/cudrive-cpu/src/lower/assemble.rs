@@ -214,6 +214,7 @@ pub(super) fn assemble(unit: Unit<'_>, bodies: Vec<Body>, address_taken: &[u32])
         call_words: room as usize / 4,
         recurses,
         polls: insts.iter().any(polls),
+        global_writes: unit.global_writes,
         insts,
     })
 }

@@ -30,6 +30,8 @@ fn frame_word(offset: u64, index: usize) -> Access {
         ty: Type::B64,
         offset: offset as i64 + 8 * index as i64,
         order: Order::Weak,
+        bypasses_l1: false,
+        origin: None,
     }
 }
 

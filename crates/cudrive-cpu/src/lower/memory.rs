@@ -12,7 +12,7 @@ use crate::link::LoadError;
 use crate::memory::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use crate::scalar::{Atomic, Type};
 
-fn parse_space(word: &str) -> Option<Space> {
+pub(super) fn parse_space(word: &str) -> Option<Space> {
     Some(match word {
         "global" => Space::Global,
         "shared" | "shared::cta" | "shared::cluster" => Space::Shared,
@@ -42,6 +42,10 @@ impl Parts<'_, '_> {
             _ => None,
         });
         order.unwrap_or(default)
+    }
+
+    fn bypasses_l1(&self) -> bool {
+        ["cg", "cv", "wt"].iter().any(|word| self.has(word))
     }
 
     fn vector(&self) -> usize {
@@ -120,7 +124,8 @@ impl<'a> Builder<'a, '_> {
         } else {
             base
         };
-        Ok((Access { space, ty, offset: address.offset.wrapping_add(offset), order }, base))
+        let offset = address.offset.wrapping_add(offset);
+        Ok((Access { space, ty, offset, order, bypasses_l1: false, origin: None }, base))
     }
 
     pub fn operand_access(
@@ -186,6 +191,7 @@ impl<'a> Builder<'a, '_> {
             _ => {
                 let (access, base) =
                     self.access(address, parts.space(), ty, parts.order(Order::Weak))?;
+                let access = Access { bypasses_l1: parts.bypasses_l1(), ..access };
                 let class = Class::of(ty);
                 let outs: Slots =
                     targets
@@ -235,7 +241,7 @@ impl<'a> Builder<'a, '_> {
         }
         let (access, base) = self.access(address, parts.space(), ty, parts.order(Order::Weak))?;
         ins.insert(0, base);
-        self.emit(Kind::Store(access), &[], &ins);
+        self.emit(Kind::Store(Access { bypasses_l1: parts.bypasses_l1(), ..access }), &[], &ins);
         Ok(())
     }
 
@@ -269,6 +275,9 @@ impl<'a> Builder<'a, '_> {
             () if parts.has("add") && ty.is_integer() => AtomicForm::Add,
             () if parts.has("exch") => AtomicForm::Exchange,
             () if parts.has("cas") => AtomicForm::Compare,
+            () if ["min", "max", "and", "or"].iter().any(|word| parts.has(word)) => {
+                AtomicForm::Idempotent
+            }
             () => AtomicForm::Other,
         };
         self.emit(Kind::Atomic { access, op, elements: count as u8, form }, &outs, &ins);
@@ -319,6 +328,9 @@ impl<'a> Builder<'a, '_> {
 
     pub fn copy_async(&mut self, parts: &Parts<'a, '_>) -> Result<()> {
         match (parts.modifiers, parts.operands) {
+            (["async", "bulk", words @ ..] | ["reduce", "async", "bulk", words @ ..], _) => {
+                return self.copy_bulk(parts, words);
+            }
             (["async", "commit_group"], []) => self.emit(Kind::CommitCopies, &[], &[]),
             (["async", "wait_group"], [Operand::Constant(Constant::Integer(groups))]) => {
                 self.emit(Kind::WaitCopies(u32::try_from(*groups).unwrap_or(u32::MAX)), &[], &[]);

@@ -8,6 +8,7 @@ mod arithmetic;
 mod assemble;
 mod builder;
 mod builtin;
+mod bulk_copy;
 mod call;
 mod control;
 mod frame;
@@ -17,17 +18,18 @@ mod layout;
 mod matrix;
 mod memory;
 mod operand;
+mod provenance;
 mod simplify;
 mod slots;
 mod special;
 mod sync;
 
 use cudrive_ptx::Variable;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::code::{
-    Class, Code, Fixed, Inst, Kind, Origin, RESERVED_SHARED_NAME, STANDARD_FIXED, SharedVariable,
-    Slot,
+    Class, Code, Fixed, GlobalWrites, Inst, Kind, Origin, RESERVED_SHARED_NAME, STANDARD_FIXED,
+    SharedVariable, Slot,
 };
 use crate::link::{FunctionId, LinkedProgram, LoadError, VariableId};
 use builder::Builder;
@@ -122,7 +124,10 @@ struct Unit<'a> {
     fixed_slots: HashMap<Fixed, Slot>,
     pinned: u32,
     shared: Vec<SharedVariable>,
-    shared_offsets: HashMap<VariableId, u32>,
+    /// The fixed slot with each shared variable's address.
+    shared_slots: HashMap<VariableId, Slot>,
+    /// Those slots. No mere number shares one, so that addresses can be followed back to them.
+    shared_roots: HashSet<Slot>,
     shared_bytes: u64,
     shared_end: u32,
     dynamic_alignment: u32,
@@ -130,6 +135,7 @@ struct Unit<'a> {
     instructions: usize,
     calls_pointers: bool,
     allocates_stack: bool,
+    global_writes: GlobalWrites,
 }
 
 pub(crate) fn lower(program: &LinkedProgram, kernel: FunctionId) -> Result<Code> {
@@ -141,7 +147,8 @@ pub(crate) fn lower(program: &LinkedProgram, kernel: FunctionId) -> Result<Code>
         fixed_slots: HashMap::default(),
         pinned: 1,
         shared: Vec::new(),
-        shared_offsets: HashMap::default(),
+        shared_slots: HashMap::default(),
+        shared_roots: HashSet::default(),
         shared_bytes: 0,
         shared_end: RESERVED_SHARED,
         dynamic_alignment: 128,
@@ -149,6 +156,7 @@ pub(crate) fn lower(program: &LinkedProgram, kernel: FunctionId) -> Result<Code>
         instructions: 0,
         calls_pointers: false,
         allocates_stack: false,
+        global_writes: GlobalWrites::NONE,
     };
     for fixed in STANDARD_FIXED {
         unit.fixed(fixed);
@@ -173,6 +181,9 @@ pub(crate) fn lower(program: &LinkedProgram, kernel: FunctionId) -> Result<Code>
             }
             outcome => outcome.map_err(placed)?,
         });
+    }
+    if program.machine.settings.check {
+        bodies.iter_mut().for_each(|body| provenance::trace(&mut unit, body));
     }
     let origin = unit.origin_of(kernel);
     assemble::assemble(unit, bodies, &address_taken).map_err(|error| placed((error, origin)))
@@ -223,7 +234,7 @@ impl Unit<'_> {
             self.dynamic_alignment = self.dynamic_alignment.max(align as u32);
             return Ok(self.fixed(Fixed::DynamicShared));
         }
-        if !self.shared_offsets.contains_key(&id) {
+        if !self.shared_slots.contains_key(&id) {
             let total =
                 self.shared_bytes.next_multiple_of(align).saturating_add(variable.size().max(1));
             if total > MAX_STATIC_SHARED {
@@ -236,9 +247,12 @@ impl Unit<'_> {
             let start = (self.shared_end + SHARED_GAP).next_multiple_of(align.max(64) as u32);
             (self.shared_bytes, self.shared_end) = (total, start + size);
             self.shared.push(SharedVariable { range: start..start + size, name: name.to_owned() });
-            self.shared_offsets.insert(id, start);
+            let slot = FIXED + self.fixed.len() as Slot;
+            self.fixed.push(Fixed::Constant(start.into()));
+            self.shared_slots.insert(id, slot);
+            self.shared_roots.insert(slot);
         }
-        Ok(self.fixed(Fixed::Constant(self.shared_offsets[&id].into())))
+        Ok(self.shared_slots[&id])
     }
 
     /// The address of the scratch memory that the driver reserves for cooperative groups.

@@ -194,7 +194,7 @@ fn relax_nans(body: &mut Body) {
     }
 }
 
-/// Marks the elements of each vector load that nothing reads.
+/// Marks the elements of each vector load that nothing reads, and drops such results of atomics.
 pub(super) fn mark_unused_elements(body: &mut Body) {
     let counts = Counts::of(body);
     for inst in body.blocks.iter_mut().flat_map(|block| &mut block.insts) {
@@ -205,6 +205,10 @@ pub(super) fn mark_unused_elements(body: &mut Body) {
                 .enumerate()
                 .map(|(index, &slot)| u8::from(counts.is_unread(slot)) << index)
                 .sum();
+        } else if matches!(inst.kind, Kind::Atomic { .. })
+            && inst.outs.iter().all(|&slot| counts.is_unread(slot))
+        {
+            inst.outs.clear();
         }
     }
 }

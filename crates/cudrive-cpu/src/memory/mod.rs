@@ -6,6 +6,7 @@
 mod block;
 mod buffer;
 mod heap;
+pub(crate) mod shadow;
 pub(crate) mod untorn;
 
 use std::collections::VecDeque;

@@ -81,7 +81,7 @@ impl ContextOptions {
         Self { backend: Settings { heap_bytes: Some(bytes), ..self.backend }, ..self }
     }
 
-    /// Makes the CPU device also look for races on shared memory and for reads of uninitialised
+    /// Makes the CPU device also look for races on shared and global memory, and for reads of uninitialised
     /// memory, and a GPU run `unsafe` launches [guarded](crate::GuardedKernel). The default is
     /// `CUDRIVE_CHECK`, or off.
     pub fn check_kernels(self, check: bool) -> Self {

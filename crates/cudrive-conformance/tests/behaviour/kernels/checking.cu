@@ -384,3 +384,92 @@ KERNEL(one_word_of_a_copy) {
     __pipeline_wait_prior(0);
     out[0] = reinterpret_cast<int*>(tile)[n];  // second
 }
+
+// These indices jump the gap between two variables.
+KERNEL(into_the_next_variable) {
+    __shared__ volatile int a[64], b[64];
+    if (T < 64) a[T] = T;
+    if (T < 64) b[T] = -T;
+    __syncthreads();
+    out[I] = a[n ? 100 : T % 64] + b[1];  // first
+}
+KERNEL(from_dynamic_memory) {
+    extern __shared__ int dynamic[];
+    __shared__ int table[256];
+    table[T] = T;
+    __syncthreads();
+    if (n) atomicAdd(&dynamic[-100 * in[1]], 1);  // first
+    __syncthreads();
+    out[I] = table[255 - T];
+}
+KERNEL(either_variable) {
+    __shared__ int a[256], b[256];
+    int *from = a, *to = b;
+    a[T] = T;
+#pragma unroll 1
+    for (int round = 0; round < 3 + n; round++) {
+        __syncthreads();
+        to[T] = from[255 - T] + 1;
+        int* const swapped = from;
+        from = to, to = swapped;
+    }
+    out[I] = from[T] + (in[T] % 2 ? a : b)[T];
+}
+
+// Bulk copies, as sm_90 has them.
+__device__ unsigned in_shared(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+__device__ void start_bulk_load(int* tile, const int* in, int bytes, __mbarrier_t* landed) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(in_shared(landed)), "r"(bytes) : "memory");
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(in_shared(tile)),
+                 "l"(in), "r"(bytes), "r"(in_shared(landed)) : "memory");
+}
+__device__ void await_phase(__mbarrier_t* landed, int parity) {
+    for (int done = 0; !done;)
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                     : "=r"(done) : "r"(in_shared(landed)), "r"(parity) : "memory");
+}
+KERNEL(bulk_load_not_awaited) {
+    __shared__ __align__(16) int tile[256];
+    __shared__ __mbarrier_t landed;
+    if (T == 0) __mbarrier_init(&landed, 1);
+    __syncthreads();
+    if (T == 0) start_bulk_load(tile, in + I, sizeof tile, &landed);
+    __syncthreads();
+    if (!n) await_phase(&landed, 0);
+    out[I] = tile[255 - T];  // first
+}
+KERNEL(bulk_load_over_readers) {
+    __shared__ __align__(16) int tile[256];
+    __shared__ __mbarrier_t landed;
+    if (T == 0) __mbarrier_init(&landed, 1);
+    __syncthreads();
+#pragma unroll 1
+    for (int round = 0; round < 4; round++) {
+        if (T == 0) start_bulk_load(tile, in + 256 * round, sizeof tile, &landed);
+        await_phase(&landed, round % 2);
+        out[I] += tile[255 - T];  // first
+        if (!n) __syncthreads();
+    }
+}
+KERNEL(bulk_store_not_awaited) {
+    __shared__ __align__(16) int tile[256];
+    tile[T] = I;
+    __syncthreads();
+    if (T == 0) {
+        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 1024;" ::"l"(out + I), "r"(in_shared(tile)) : "memory");  // first
+        asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+        if (!n) asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+    }
+    __syncthreads();
+    *(volatile int*)&tile[T] = 0;  // second
+}
+// Each block adds `n` bytes of its thread indices to `out`.
+KERNEL(bulk_sum) {
+    __shared__ __align__(16) int tile[256];
+    tile[T] = T;
+    __syncthreads();
+    if (T != 0) return;
+    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.s32 [%0], [%1], %2;" ::"l"(out), "r"(in_shared(tile)), "r"(n) : "memory");
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+}

@@ -1,6 +1,7 @@
 //! Checks one lane's access to memory, for the general handler.
 
 use super::benign_patterns::may_be_padding;
+use super::global::Effect;
 use super::races::{Stamp, Strength};
 use super::report::{race, uninitialized};
 use super::taint::{Source, Taint};
@@ -105,6 +106,59 @@ impl Checker {
         }
     }
 
+    /// Checks a lane's weak read of any length for races. It follows no taint.
+    pub fn on_read_range(
+        &mut self,
+        state: &State<'_>,
+        lane: usize,
+        place: Place<'_>,
+        bytes: usize,
+    ) -> ExecResult {
+        let Place::Shared(offset) = place else {
+            return self.on_global(state, lane, place, bytes, (Effect::Read, Order::Weak));
+        };
+        self.before_access(state, lane, place, bytes, false);
+        self.order.warps_with_accesses |= 1 << (lane / 32);
+        let (stamp, cells) = (
+            Stamp::new(self.order.now, state.pc - 1, Strength::Weak, lane),
+            self.cells(offset, bytes),
+        );
+        let in_flight = |at: &usize| self.byte_states[*at] == IN_FLIGHT;
+        if self.copies.are_in_flight()
+            && let Some(at) = (offset..offset + bytes).find(in_flight)
+        {
+            return Err(race(state, lane, at, 1, false, self.copy_to(at..at + 1), NOT_AWAITED));
+        }
+        for cell in cells {
+            self.cells[cell].read(stamp, &self.order).map_err(|conflict| {
+                race(state, lane, cell << self.cell_shift, 1, false, conflict, "")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Checks for races the shared memory that a lane is about to start a bulk copy to.
+    pub(super) fn before_copy(
+        &mut self,
+        state: &State<'_>,
+        lane: usize,
+        offset: usize,
+        bytes: usize,
+    ) -> ExecResult {
+        self.before_access(state, lane, Place::Shared(offset), bytes, true);
+        self.order.warps_with_accesses |= 1 << (lane / 32);
+        if let Some(conflict) = self.copy_out_of(offset..offset + bytes) {
+            return Err(race(state, lane, offset, 1, true, conflict, NOT_AWAITED));
+        }
+        let stamp = Stamp::new(self.order.now, state.pc - 1, Strength::Weak, lane);
+        for cell in self.cells(offset, bytes) {
+            self.cells[cell].write(stamp, &self.order, false).map_err(|conflict| {
+                race(state, lane, cell << self.cell_shift, 1, true, conflict, "")
+            })?;
+        }
+        Ok(())
+    }
+
     /// Checks a lane's write of `value` before it happens. The value is uninitialised if it has a
     /// taint.
     #[expect(clippy::too_many_arguments, reason = "a struct would only be built and taken apart")]
@@ -153,6 +207,9 @@ impl Checker {
                 let (stamp, cells) =
                     (Stamp::new(self.order.now, pc, strength, lane), self.cells(offset, bytes));
                 self.order.warps_with_accesses |= 1 << warp;
+                if let Some(conflict) = self.copy_out_of(offset..offset + bytes) {
+                    return Err(race(state, lane, offset, bytes, true, conflict, NOT_AWAITED));
+                }
                 let byte_states = &mut self.byte_states[offset..offset + bytes];
                 if !byte_states.contains(&IN_FLIGHT) {
                     byte_states.fill(if taint.is_some() { UNWRITTEN } else { WRITTEN });
@@ -175,7 +232,8 @@ impl Checker {
                 }
             }
         }
-        if releases {
+        // What a flag in global memory orders in global memory is followed in another, cheaper way.
+        if releases && self.order.has_shared_history(warp) {
             self.order.release(sync_key(place), warp, bit);
         }
         Ok(())
@@ -191,6 +249,7 @@ impl Checker {
         order: Order,
         reads: bool,
     ) -> ExecResult {
+        self.on_global(state, lane, place, bytes, (Effect::Update, order))?;
         match self.on_read(state, lane, place, bytes, order)? {
             Some(taint) if reads => Err(uninitialized(state, lane, taint, "atomically updated")),
             _ => self.on_write(
@@ -205,34 +264,40 @@ impl Checker {
         }
     }
 
-    pub fn on_mbarrier(
+    /// Checks a lane's operation on an mbarrier before it happens.
+    #[inline]
+    pub fn before_mbarrier(
         &mut self,
         state: &State<'_>,
         lane: usize,
         place: Place<'_>,
         op: MbarrierOp,
-        passed: bool,
     ) -> ExecResult {
-        let (warp, bit) = (lane / 32, 1 << (lane % 32));
         let Place::Shared(offset) = place else { return Ok(()) };
         match op {
-            MbarrierOp::Init => {
-                return self.on_write(state, lane, place, 8, Order::Relaxed, 0, None);
-            }
+            MbarrierOp::Init => self.on_write(state, lane, place, 8, Order::Relaxed, 0, None),
             _ if self.byte_states[offset] != WRITTEN => {
-                return self.on_atomic(state, lane, place, 8, Order::Relaxed, true);
+                self.on_atomic(state, lane, place, 8, Order::Relaxed, true)
             }
-            MbarrierOp::Test { .. } if passed => {
-                self.finish_copies_at(sync_key(place));
-                self.order.acquire(sync_key(place), warp, bit);
-            }
-            MbarrierOp::CopiesDone { .. } => {
+            MbarrierOp::CopiesDone { .. } | MbarrierOp::BulkCopyDone => {
                 self.report_copies_to(sync_key(place), lane);
-                self.order.release(sync_key(place), warp, bit);
+                Ok(())
             }
-            MbarrierOp::Test { .. } | MbarrierOp::Invalidate => {}
-            _ => self.order.release(sync_key(place), warp, bit),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Synchronises some lanes of a warp, which have all made this operation on one mbarrier. For a
+    /// test, they are those that passed it.
+    pub fn after_mbarrier(&mut self, warp: usize, lanes: u32, offset: usize, op: MbarrierOp) {
+        let key = sync_key(Place::Shared(offset));
+        match op {
+            MbarrierOp::Init | MbarrierOp::Invalidate => {}
+            MbarrierOp::Test { .. } => {
+                self.finish_copies_at(key);
+                self.order.acquire(key, warp, lanes);
+            }
+            _ => self.order.release(key, warp, lanes),
+        }
     }
 }

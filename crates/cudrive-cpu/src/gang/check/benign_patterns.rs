@@ -9,13 +9,14 @@ const PADDED_BYTES: u64 = 16;
 /// How many instructions may lie between the stores of one such piece.
 const NEARBY: usize = 24;
 
-/// For each instruction, whether it is a load from which a compare-and-swap on shared memory can be
-/// reached with no barrier in between. Such a load may give a loop its first expected value, and a
-/// stale one is harmless. The list is empty if the kernel has no such swap.
-pub(crate) fn cas_seed_loads(code: &Code) -> Vec<bool> {
+/// For each instruction, whether it is a load from which an atomic of one of `forms` on `space` can
+/// be reached with no barrier in between. Such a load may give a loop its first expected value, or
+/// show that the atomic is not needed, and a stale one is harmless. The list is empty if the kernel
+/// has no such atomic.
+pub(crate) fn seed_loads(code: &Code, space: Space, forms: &[AtomicForm]) -> Vec<bool> {
     let swaps = |&pc: &usize| {
-        matches!(code.insts[pc].kind, Kind::Atomic { access, form: AtomicForm::Compare, .. }
-            if matches!(access.space, Space::Shared | Space::Generic))
+        matches!(code.insts[pc].kind, Kind::Atomic { access, form, .. }
+            if forms.contains(&form) && [space, Space::Generic].contains(&access.space))
     };
     let count = code.insts.len();
     let mut pending: Vec<usize> = (0..count).filter(swaps).collect();

@@ -8,9 +8,11 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::global::Effect;
 use super::races::{Stamp, Strength};
+use super::shared_bounds::is_within_origin;
 use super::{Checker, WRITTEN};
-use crate::code::{Kind, Order, Space};
+use crate::code::{Access, Kind, Order, Space};
 use crate::gang::state::State;
 use crate::gang::state::located::Located;
 use crate::gang::state::mask::{Active, Bits};
@@ -178,12 +180,26 @@ impl Checker {
                 // A store must not overwrite a byte that a `cp.async` has yet to write.
                 let may_cover_any = write && !self.copies.are_in_flight();
                 bytes <= 16
+                    && self.may_access_shared(state, &located, &access, bytes, write)
                     && (may_cover_any || self.test_or_set_shared(state, &located, bytes, false))
                     && (self.defer(state, &located, bytes, write, strength)
                         || self.record(state, &located, bytes, write, strength))
                     && (!write || self.test_or_set_shared(state, &located, bytes, true))
             }
-            _ => test_or_set_global(state, &located, bytes, write),
+            Space::Global if write => {
+                self.accept_global(state, &located, bytes, (Effect::Store, access.global_order()))
+                    && test_or_set_global(state, &located, bytes, true)
+            }
+            Space::Global => {
+                test_or_set_global(state, &located, bytes, false)
+                    && self.accept_global(
+                        state,
+                        &located,
+                        bytes,
+                        (Effect::Read, access.global_order()),
+                    )
+            }
+            _ => true,
         }
     }
 
@@ -194,16 +210,44 @@ impl Checker {
         state: &State<'_>,
         located: Located<'_>,
         bytes: usize,
-        order: Order,
+        access: &Access,
     ) -> bool {
-        if self.may_synchronize(order) {
+        if self.may_synchronize(access.order) {
             false
         } else if located.space == Space::Shared {
-            self.test_or_set_shared(state, &located, bytes, false)
+            self.may_access_shared(state, &located, access, bytes, true)
+                && self.test_or_set_shared(state, &located, bytes, false)
                 && self.record(state, &located, bytes, true, Strength::Atomic)
         } else {
             test_or_set_global(state, &located, bytes, false)
+                && self.accept_global(state, &located, bytes, (Effect::Update, access.order))
         }
+    }
+
+    /// Whether an access is to the variable that it is meant for, and overwrites no bulk copy's
+    /// source.
+    #[inline(always)]
+    fn may_access_shared(
+        &self,
+        state: &State<'_>,
+        located: &Located<'_>,
+        access: &Access,
+        bytes: usize,
+        write: bool,
+    ) -> bool {
+        let origin = located.origin.addr().wrapping_sub(state.shared.start() as usize);
+        let offset = |lane: usize| {
+            // SAFETY: this is called only for active lanes, whose warps the gang has.
+            let offsets = unsafe { located.offsets(lane / 32) };
+            origin.wrapping_add(offsets[lane % 32] as usize)
+        };
+        let spares_copies = |lane: usize| {
+            let start = state.shared_starts[lane / 32] as usize + offset(lane);
+            self.copy_out_of(start..start + bytes).is_none()
+        };
+        // All lanes are in one variable, so the first speaks for them.
+        is_within_origin(state, access, offset(state.active.first()))
+            && (!write || self.outgoing.is_empty() || state.active.lanes.lanes().all(spares_copies))
     }
 
     fn test_or_set_shared(

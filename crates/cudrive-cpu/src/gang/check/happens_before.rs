@@ -128,10 +128,18 @@ impl HappensBefore {
         }
     }
 
+    /// Whether any of the warp's lanes has synchronised with another warp since its block's last
+    /// barrier.
+    pub fn has_clocks(&self, warp: usize) -> bool {
+        self.warps_with_clocks >> warp & 1 == 1
+    }
+
+    /// Whether the warp has accesses to shared memory to release, its own or those of others.
+    pub fn has_shared_history(&self, warp: usize) -> bool {
+        (self.warps_with_accesses | self.warps_with_clocks) >> warp & 1 == 1
+    }
+
     pub fn release(&mut self, key: u64, warp: usize, lanes: u32) {
-        if (self.warps_with_accesses | self.warps_with_clocks) >> warp & 1 == 0 {
-            return;
-        }
         self.now += 1;
         let key = if self.objects.len() < MAX_OBJECTS || self.objects.contains_key(&key) {
             key

@@ -1,4 +1,4 @@
-//! The checker, which finds races on shared memory, uses of uninitialised memory, and misuse of
+//! The checker, which finds races, uses of uninitialised memory, and misuse of
 //! barriers and warp collectives.
 //!
 //! It only reads the gang's state, so checking never changes a result. The general handler reports
@@ -8,19 +8,25 @@
 mod access;
 mod benign_patterns;
 mod bulk;
+mod bulk_copies;
 mod copies;
+pub mod global;
 mod happens_before;
 mod races;
 pub mod report;
+pub mod shared_bounds;
 pub mod sync_misuse;
 pub mod taint;
 
 use std::ops::Range;
 
-use crate::code::{Code, Kind, Space};
+use crate::code::{AtomicForm, Code, Kind, Space};
+use crate::gang::state::State;
 use crate::gang::state::shape::Shape;
 use bulk::Epoch;
+use bulk_copies::Outgoing;
 use copies::Copies;
+use global::GlobalRaces;
 use happens_before::HappensBefore;
 use races::{MAX_TIME, ShadowCell, Strength};
 use taint::TaintMap;
@@ -40,10 +46,13 @@ pub(crate) struct Checker {
     /// A cell covers `1 << cell_shift` bytes: the kernel's narrowest access, or a word.
     cell_shift: u32,
     copies: Copies,
+    outgoing: Vec<Outgoing>,
     epoch: Epoch,
     /// How far apart the blocks' shared memories lie.
     stride: usize,
     cas_seed_loads: Vec<bool>,
+    global: GlobalRaces,
+    global_seed_loads: Vec<bool>,
 }
 
 fn cell_shift(code: &Code) -> u32 {
@@ -71,9 +80,20 @@ impl Checker {
             cells: vec![ShadowCell::default(); bytes >> cell_shift],
             cell_shift,
             copies: Copies::default(),
+            outgoing: Vec::new(),
             epoch: Epoch::default(),
             stride: shape.shared_stride(),
-            cas_seed_loads: benign_patterns::cas_seed_loads(code),
+            cas_seed_loads: benign_patterns::seed_loads(
+                code,
+                Space::Shared,
+                &[AtomicForm::Compare],
+            ),
+            global: GlobalRaces::new(code.insts.len()),
+            global_seed_loads: benign_patterns::seed_loads(
+                code,
+                Space::Global,
+                &[AtomicForm::Compare, AtomicForm::Exchange, AtomicForm::Idempotent],
+            ),
         }
     }
 
@@ -91,16 +111,24 @@ impl Checker {
     /// Prepares for new blocks. `reserved` is the part of each one's shared memory that starts as
     /// zeros.
     pub fn reset(&mut self, shape: &Shape, reserved: Range<usize>) {
-        self.synchronize_blocks(u32::MAX >> (32 - shape.warps()), true);
+        self.global.reset();
+        self.synchronize_blocks(shape, u32::MAX >> (32 - shape.warps()), true);
         self.byte_states.fill(UNWRITTEN);
         self.byte_states
             .chunks_mut(shape.shared_stride().max(1))
             .for_each(|block| block[reserved.clone()].fill(WRITTEN));
         self.copies.clear();
+        self.outgoing.clear();
         self.taints.clear();
     }
 
-    pub fn synchronize_blocks(&mut self, warps: u32, all: bool) {
+    /// Lets go of all that belongs to a launch.
+    pub fn leave_launch(&mut self) {
+        self.global.leave_launch();
+    }
+
+    pub fn synchronize_blocks(&mut self, shape: &Shape, warps: u32, all: bool) {
+        self.global.synchronize_blocks(shape, warps, all);
         self.order.synchronize_blocks(warps, all);
         if all {
             self.epoch.clear();
@@ -109,9 +137,10 @@ impl Checker {
 
     /// Forgets all accesses before the clock outgrows a `Stamp`. That can hide a race, but not
     /// invent one.
-    pub fn prevent_clock_overflow(&mut self, shape: &Shape) {
+    pub fn prevent_clock_overflow(&mut self, state: &State<'_>) {
         if self.order.now > MAX_TIME / 2 {
-            self.order = HappensBefore::new(shape.lanes());
+            self.order = HappensBefore::new(state.shape.lanes());
+            self.global.on_clock_reset(state);
             self.cells.fill(ShadowCell::default());
             self.epoch.clear();
         }

@@ -37,7 +37,7 @@ macro_rules! atomics {
                 gang.locate(step, size_of::<$Int>(), true).filter(|at| at.space != Space::Local);
             let Some(located) = located.filter(|&at| {
                 gang.check.as_mut().is_none_or(|check| {
-                    check.accept_atomic(&gang.state, at, size_of::<$Int>(), access.order)
+                    check.accept_atomic(&gang.state, at, size_of::<$Int>(), &access)
                 })
             }) else {
                 return general::run(gang, step);

@@ -42,7 +42,9 @@ fn barrier(gang: &mut Gang<'_>, step: &Step) -> ExecResult {
         return general::run(gang, step);
     }
     let warps = gang.all_lanes.warps;
-    gang.check.iter_mut().for_each(|check| check.synchronize_blocks(warps, true));
+    gang.check
+        .iter_mut()
+        .for_each(|check| check.synchronize_blocks(&gang.state.shape, warps, true));
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use smallvec::SmallVec;
 
 use crate::code::{Access, AtomicForm};
+use crate::gang::check::shared_bounds::check_origin;
 use crate::gang::handler::Gang;
 use crate::gang::state::ExecResult;
 use crate::gang::state::mask::Bits;
@@ -64,6 +65,9 @@ impl Gang<'_> {
                 let (lane, address) =
                     (32 * warp + index, rows[0][index].wrapping_add(access.offset as u64));
                 let place = self.check_access(lane, address, request)?;
+                if self.check.is_some() {
+                    check_origin(self, lane, access, place, (request.bytes, true))?;
+                }
                 let op = if matches!(place, Place::Shared(_)) { op.in_shared() } else { op };
                 for element in 0..elements {
                     let (a, b) = (rows[1 + element][index], rows[rows.len() - 1][index]);

@@ -97,7 +97,7 @@ impl Gang<'_> {
         }
         if let Some(check) = &mut self.check {
             if live_warps & block == barrier.warps {
-                check.synchronize_blocks(block, live_warps & !block == 0);
+                check.synchronize_blocks(&self.state.shape, block, live_warps & !block == 0);
             } else {
                 Bits(barrier.warps).for_each(|warp| {
                     check.order.acquire(barrier.key(), warp, self.state.live.0[warp])

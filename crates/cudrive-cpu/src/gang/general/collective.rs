@@ -152,7 +152,7 @@ impl Gang<'_> {
     }
 
     /// `parts` lists the participating lanes as `(pc, lanes at that instruction)`.
-    fn run_collective(
+    pub fn run_collective(
         &mut self,
         collective: &Collective,
         warp: usize,

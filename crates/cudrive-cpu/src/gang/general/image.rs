@@ -3,16 +3,19 @@
 //! Where a GPU answers a mistake with zeros or raw bits, such as a 2-D read of a 3-D image, these
 //! report a fault. They give no tainted values.
 
+use std::cmp::Ordering;
+
 use cudrive_ptx::wording::describe_surface;
 
 use crate::code::{
-    BoundaryMode, DetailOperands, Geometry, ImageOp, Space, SurfaceAccess, TextureRead,
+    BoundaryMode, DetailOperands, Geometry, ImageOp, Order, Space, SurfaceAccess, TextureRead,
 };
 use crate::fault::{Fault, FaultKind};
+use crate::gang::check::global::Effect;
 use crate::gang::handler::Gang;
 use crate::gang::state::ExecResult;
 use crate::gang::state::memory::{Place, Request};
-use crate::image::{Backing, Detail, ImageObject, Lookup, Texel, encode};
+use crate::image::{Backing, Detail, Edge, ImageObject, Lookup, Texel, encode};
 use crate::scalar::Type;
 use crate::scalar::format::{F16, Rounding};
 
@@ -41,13 +44,7 @@ impl<'a> Gang<'a> {
                 ImageOp::Surface { access, geometry, element, boundary } => {
                     self.surface(lane, image, (access, geometry), element, boundary, operands)?
                 }
-                ImageOp::Size { axis, of_texture } => {
-                    // A GPU's texture always has a height.
-                    let axes = if of_texture { image.rank.max(2) } else { image.rank };
-                    let level = operands[0] as u32;
-                    let exists = axis < axes && level < image.levels;
-                    [if exists { image.level(level).size[axis].into() } else { 0 }; 4]
-                }
+                ImageOp::Size { axis, .. } => [size(image, axis, operands[0] as u32).into(); 4],
             };
             for (&slot, value) in inst.outs.iter().zip(results) {
                 self.registers.set_lane(slot, lane, value);
@@ -118,6 +115,12 @@ impl<'a> Gang<'a> {
                 _ => {}
             }
         }
+        // A GPU reads one axis as two, at y = 0, where it blends in any border above the row.
+        let has_border = image.sampling.is_some_and(|it| it.edges[1] == Edge::Border);
+        if geometry.is_some() && has_border && image.layers == 0 && image.backing != Backing::Linear
+        {
+            image.rank = image.rank.max(2);
+        }
         Ok(image)
     }
 
@@ -145,6 +148,9 @@ impl<'a> Gang<'a> {
         let (bytes, size) = (image.texel_bytes(), image.channel_bytes());
         let fetch = &mut |address| -> ExecResult<Texel> {
             let place = self.image_place(lane, address, bytes, size, false)?;
+            if let Some(check) = &mut self.check {
+                check.on_global(&self.state, lane, place, bytes, (Effect::Read, Order::Weak))?;
+            }
             let mut texel = [0; 4];
             for (channel, bits) in texel.iter_mut().enumerate().take(image.channels) {
                 *bits = self.read_value(lane, place, channel * size, size) as u32;
@@ -201,6 +207,18 @@ impl<'a> Gang<'a> {
         let piece = 1 << (address | size as u64).trailing_zeros();
         let place = self.image_place(lane, address, bytes as usize, piece, writes)?;
         for (index, value) in values.iter_mut().enumerate().take(count) {
+            if let SurfaceAccess::StoreTexel = access {
+                *value = encode(image.channel, *value as u32).into();
+            }
+            if let Some(check) = &mut self.check {
+                let stored = value.to_le_bytes();
+                let access = match access {
+                    SurfaceAccess::Load => (Effect::Read, Order::Weak),
+                    SurfaceAccess::Reduce { .. } => (Effect::Update, Order::Relaxed),
+                    _ => (Effect::Write(&stored), Order::Weak),
+                };
+                check.on_global(&self.state, lane, place.plus(index * size), size, access)?;
+            }
             let pieces = (0..size).step_by(piece).map(|byte| (index * size + byte, 8 * byte));
             let load = || {
                 pieces
@@ -215,8 +233,7 @@ impl<'a> Gang<'a> {
             };
             match access {
                 SurfaceAccess::Load => *value = load(),
-                SurfaceAccess::Store => store(*value),
-                SurfaceAccess::StoreTexel => store(encode(image.channel, *value as u32).into()),
+                SurfaceAccess::Store | SurfaceAccess::StoreTexel => store(*value),
                 SurfaceAccess::Reduce { ops, .. } => {
                     let reduce =
                         |old| ops[usize::from(image.channel.is_signed())].apply(old, *value, 0);
@@ -257,6 +274,17 @@ impl<'a> Gang<'a> {
     }
 }
 
+/// What `txq` or `suq` gives for an axis of a level. Layers count as one more axis.
+fn size(image: &ImageObject, axis: usize, level: u32) -> u32 {
+    match axis.cmp(&image.rank) {
+        _ if level >= image.levels => 0,
+        Ordering::Less => image.level(level).size[axis],
+        Ordering::Equal if image.layers > 0 => image.layers,
+        // A GPU's texture over an array always has a height.
+        _ => u32::from(axis == 1 && image.sampling.is_some() && image.backing == Backing::Array),
+    }
+}
+
 /// Sorts out the operands of a texture read.
 fn lookup(
     read: TextureRead,
@@ -270,7 +298,7 @@ fn lookup(
     };
     let ([layer, ..], at) = (take(geometry.is_layered.into()), take(geometry.coordinates()));
     let detail = match detail {
-        DetailOperands::None => Detail::Level(0.0),
+        DetailOperands::None => Detail::Base,
         DetailOperands::Level if read == TextureRead::Fetch => {
             Detail::Level(take(1)[0] as i32 as f32)
         }

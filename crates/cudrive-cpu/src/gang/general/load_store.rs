@@ -2,6 +2,8 @@
 
 use crate::code::{Access, Order};
 use crate::fault::FaultKind;
+use crate::gang::check::global::Effect;
+use crate::gang::check::shared_bounds::check_origin;
 use crate::gang::check::taint::Taint;
 use crate::gang::handler::Gang;
 use crate::gang::state::ExecResult;
@@ -24,6 +26,9 @@ impl<'a> Gang<'a> {
                     addresses[index].wrapping_add(access.offset as u64),
                     request,
                 )?;
+                if self.check.is_some() {
+                    check_origin(self, lane, access, place, (request.bytes, false))?;
+                }
                 let whole = place.untorn_address(access, request.bytes).map(|address| {
                     // SAFETY: `check_access` found `request.bytes` readable here and aligned to
                     // that size, and `untorn_address` allows at most 16.
@@ -40,6 +45,8 @@ impl<'a> Gang<'a> {
                     if let Some(check) = self.check.as_mut().filter(|_| unused >> element & 1 == 0)
                     {
                         let place = place.plus(element * size);
+                        let read = (Effect::Read, access.global_order());
+                        check.on_global(&self.state, lane, place, size, read)?;
                         let taint = check.on_read(&self.state, lane, place, size, access.order)?;
                         let taint = taint.and_then(|taint| taint.on(access.ty.extend(taint.bits)));
                         check.taints.set(inst.outs[element], lane, taint);
@@ -67,6 +74,11 @@ impl<'a> Gang<'a> {
                     rows[0][index].wrapping_add(access.offset as u64),
                     request,
                 )?;
+                if let Some(check) = &mut self.check {
+                    check_origin(&self.state, lane, access, place, (request.bytes, true))?;
+                    let write = (Effect::Store, access.global_order());
+                    check.on_global(&self.state, lane, place, request.bytes, write)?;
+                }
                 let (address, mut whole) = (place.untorn_address(access, request.bytes), 0);
                 for (element, row) in rows[1..].iter().enumerate() {
                     if let Some(check) = &mut self.check {
@@ -154,6 +166,9 @@ impl<'a> Gang<'a> {
         out: &mut [u8],
     ) -> ExecResult<Option<Taint>> {
         let (place, mut taint) = (self.check_access(lane, address, request)?, None);
+        if let Some(check) = &mut self.check {
+            check.on_global(&self.state, lane, place, out.len(), (Effect::Read, Order::Weak))?;
+        }
         let piece = 1 << (address | out.len() as u64 | 4).trailing_zeros();
         for (index, chunk) in out.chunks_mut(piece).enumerate() {
             taint = taint.or(self.check_weak_read(lane, place.plus(index * piece), piece)?);
@@ -164,7 +179,7 @@ impl<'a> Gang<'a> {
         Ok(taint)
     }
 
-    pub(super) fn write_bytes(
+    pub fn write_bytes(
         &mut self,
         lane: usize,
         address: u64,
@@ -172,6 +187,10 @@ impl<'a> Gang<'a> {
         bytes: &[u8],
     ) -> ExecResult<Place<'a>> {
         let place = self.check_access(lane, address, request)?;
+        if let Some(check) = &mut self.check {
+            let write = (Effect::Write(bytes), Order::Weak);
+            check.on_global(&self.state, lane, place, bytes.len(), write)?;
+        }
         let piece = 1 << (address | bytes.len() as u64 | 4).trailing_zeros();
         for (index, chunk) in bytes.chunks(piece).enumerate() {
             let value = chunk.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));

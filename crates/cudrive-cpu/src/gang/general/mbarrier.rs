@@ -1,5 +1,7 @@
 //! `mbarrier` objects, whose state is a 64-bit word in shared memory.
 
+use smallvec::SmallVec;
+
 use crate::code::{Access, MbarrierOp};
 use crate::fault::FaultKind;
 use crate::gang::handler::Gang;
@@ -64,6 +66,10 @@ impl Mbarrier {
                         & BYTES_MASK;
                 0
             }
+            MbarrierOp::BulkCopyDone => {
+                self.bytes = self.bytes.wrapping_sub(count) & BYTES_MASK;
+                0
+            }
             MbarrierOp::CopiesDone { counts } => counts.into(),
         };
         let excess = || {
@@ -84,6 +90,8 @@ impl Gang<'_> {
             let (lanes, mut results) = (self.active.lanes.0[warp], [0; 32]);
             let [addresses, firsts, seconds] = [0, 1, 2]
                 .map(|at| inst.ins.get(at).map_or([0; 32], |&slot| self.registers.row(slot, warp)));
+            // The checker takes each run of lanes at one mbarrier at once: its offset, and those lanes.
+            let mut runs = SmallVec::<[(usize, u32); 2]>::new();
             for index in Bits(lanes) {
                 let (lane, address) =
                     (32 * warp + index, addresses[index].wrapping_add(access.offset as u64));
@@ -96,8 +104,13 @@ impl Gang<'_> {
                     };
                 let (next, result) =
                     outcome.map_err(|what| self.fault(FaultKind::IllegalOperation, lane, &what))?;
-                if let Some(check) = &mut self.check {
-                    check.on_mbarrier(&self.state, lane, place, op, result == 1)?;
+                if let (Some(check), Place::Shared(offset)) = (&mut self.check, place) {
+                    check.before_mbarrier(&self.state, lane, place, op)?;
+                    match runs.last_mut() {
+                        _ if matches!(op, MbarrierOp::Test { .. }) && result == 0 => {}
+                        Some((last, lanes)) if *last == offset => *lanes |= 1 << index,
+                        _ => runs.push((offset, 1 << index)),
+                    }
                 }
                 self.write_value(lane, place, 0, 8, next.pack());
                 results[index] = result;
@@ -105,6 +118,10 @@ impl Gang<'_> {
                     MbarrierOp::Test { .. } => self.spin.observe(address, next.pack()),
                     _ => self.spin.progress(),
                 }
+            }
+            if let Some(check) = &mut self.check {
+                runs.iter()
+                    .for_each(|&(offset, lanes)| check.after_mbarrier(warp, lanes, offset, op));
             }
             inst.outs.iter().for_each(|&slot| self.registers.set_row(slot, warp, lanes, &results));
         }

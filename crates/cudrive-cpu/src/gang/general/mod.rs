@@ -6,6 +6,7 @@
 mod atomic;
 mod barrier;
 mod builtin;
+mod bulk_copy;
 pub mod collective;
 mod control;
 mod device_runtime;
@@ -46,9 +47,7 @@ pub(super) fn run(gang: &mut Gang<'_>, step: &Step) -> ExecResult {
         Kind::Image(op) => gang.image(op)?,
         Kind::Fence => {
             fence(Ordering::SeqCst);
-            gang.check
-                .iter_mut()
-                .for_each(|check| check.order.fenced.add(&gang.state.active.lanes));
+            gang.check.iter_mut().for_each(|check| check.on_fence(&gang.state));
         }
         Kind::CopyAsync { to, from, bytes } => gang.copy_async(to, from, usize::from(*bytes))?,
         // The data is copied at once. Only checking notices a kernel that does not wait for it.
@@ -59,6 +58,15 @@ pub(super) fn run(gang: &mut Gang<'_>, step: &Step) -> ExecResult {
             gang.check
                 .iter_mut()
                 .for_each(|check| check.finish_copies(&gang.state.active.lanes, *groups));
+        }
+        Kind::CopyBulk { to, from, reduction } => gang.copy_bulk(to, from, *reduction)?,
+        Kind::CommitBulkCopies => {
+            let lanes = &gang.state.active.lanes;
+            gang.check.iter_mut().for_each(|check| check.commit_bulk_copies(lanes));
+        }
+        Kind::WaitBulkCopies(groups) => {
+            let lanes = &gang.state.active.lanes;
+            gang.check.iter_mut().for_each(|check| check.finish_bulk_copies(lanes, *groups));
         }
         Kind::Mbarrier { access, op } => gang.mbarrier(access, *op)?,
         Kind::CheckStack => gang.check_stack(step.a)?,

@@ -42,7 +42,7 @@ impl Gang<'_> {
                 self.fuel = FUEL;
                 self.spin.on_slice_end();
                 if let Some(check) = &mut self.check {
-                    check.prevent_clock_overflow(&self.state.shape);
+                    check.prevent_clock_overflow(&self.state);
                 }
                 return Ok(Status::Preempted);
             }
@@ -53,6 +53,9 @@ impl Gang<'_> {
                 check.propagate_taint(&self.state)?;
             }
             step.run(self)?;
+            if CHECK && let Some(check) = &mut self.check {
+                check.after_step(&self.state);
+            }
         }
     }
 

@@ -50,6 +50,7 @@ impl<'a> Gang<'a> {
     pub fn into_memory(mut self) -> GangMemory {
         // Deep recursion can have made the call stacks far larger than all the rest.
         self.state.storage.calls.clear();
+        self.check.iter_mut().for_each(|check| check.leave_launch());
         GangMemory { storage: self.state.storage, check: self.check }
     }
 

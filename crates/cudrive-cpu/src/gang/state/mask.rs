@@ -106,6 +106,10 @@ impl Mask {
             .flat_map(move |warp| Bits(self.0[warp]).map(move |lane| 32 * warp + lane))
     }
 
+    pub fn contains(&self, lane: usize) -> bool {
+        self.0[lane / 32] >> (lane % 32) & 1 == 1
+    }
+
     pub fn count(&self) -> u32 {
         self.0.iter().map(|lanes| lanes.count_ones()).sum()
     }

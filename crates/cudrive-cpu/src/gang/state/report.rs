@@ -1,6 +1,8 @@
 //! Writes the report of a fault: what happened, in which thread, at which line, and to which
 //! memory.
 
+use std::ops::Range;
+
 use cudrive_ptx::wording::{self, describe_near, local_name};
 
 use super::State;
@@ -14,6 +16,18 @@ use crate::memory::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 const MAX_LISTED: usize = 4;
 /// How many calls a report lists from each end of a long chain.
 const CALLS_AT_EACH_END: usize = 4;
+
+/// An offset into shared memory that went below zero reads better as one before the first variable,
+/// so offsets are compared after adding this.
+const LIFT: u64 = 1 << 32;
+
+fn lifted_offset(offset: u32) -> u64 {
+    LIFT.wrapping_add_signed((offset as i32).into())
+}
+
+fn lifted(range: &Range<u64>) -> Range<u64> {
+    range.start + LIFT..range.end + LIFT
+}
 
 impl State<'_> {
     /// A fault of one lane at the current instruction.
@@ -30,7 +44,19 @@ impl State<'_> {
 
     /// Adds the thread, the source line if it is known, and the PTX line.
     pub fn add_location(&self, fault: &mut Fault, lead: &str, lane: usize, pc: u32) {
-        let ([x, y, z], (block, [i, j, k])) = (self.first_block, self.shape.thread_of(lane));
+        self.add_location_in(fault, lead, self.first_block, lane, pc);
+    }
+
+    /// The same for a lane of any gang of the launch, which is given by its first block.
+    pub fn add_location_in(
+        &self,
+        fault: &mut Fault,
+        lead: &str,
+        gang: [u32; 3],
+        lane: usize,
+        pc: u32,
+    ) {
+        let ([x, y, z], (block, [i, j, k])) = (gang, self.shape.thread_of(lane));
         let x = x + block as u32;
         fault.add_line(&format!("{lead} block ({x}, {y}, {z}), thread ({i}, {j}, {k})"));
         let origin = self.code.insts[pc as usize].origin;
@@ -114,18 +140,24 @@ impl State<'_> {
 
     /// Describes an access to shared memory relative to the nearest variable.
     pub fn describe_shared(&self, offset: u32, bytes: u64) -> String {
-        // An address that went below zero reads better as one before the first variable.
-        let lift = 1 << 32;
-        let address = (i64::from(offset as i32) + lift) as u64;
         let ranges = self.shared_ranges(0).filter(|(range, name)| {
             name.is_some() || !range.is_empty() || self.uses_dynamic_shared()
         });
-        let ranges =
-            ranges.map(|(range, name)| (range.start + lift as u64..range.end + lift as u64, name));
-        let Some((range, name)) = ranges.min_by_key(|(range, _)| wording::distance(address, range))
-        else {
-            return format!("offset {offset} of shared memory, of which the kernel has none");
-        };
+        let address = lifted_offset(offset);
+        match ranges.min_by_key(|(range, _)| wording::distance(address, &lifted(range))) {
+            Some(nearest) => self.describe_beside(offset, bytes, nearest),
+            None => format!("offset {offset} of shared memory, of which the kernel has none"),
+        }
+    }
+
+    /// Describes an access to shared memory relative to one of [`Self::shared_ranges`].
+    pub fn describe_beside(
+        &self,
+        offset: u32,
+        bytes: u64,
+        (range, name): (Range<u64>, Option<&str>),
+    ) -> String {
+        let (address, range) = (lifted_offset(offset), lifted(&range));
         if name.is_none() && range.is_empty() {
             return wording::NO_DYNAMIC_SHARED.into();
         }
