@@ -8,6 +8,7 @@ mod limits;
 mod mutation;
 mod nested;
 mod objects;
+mod products;
 mod progress;
 mod rarities;
 mod rig;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         mutation::cases(),
         nested::cases(),
         objects::cases(),
+        products::cases(),
         progress::cases(),
         rarities::cases(),
     ])

@@ -9,7 +9,7 @@ use crate::scalar::fma::Fma;
 use crate::scalar::format::{BF16, F16, F32, Format, Rounding, TF32, power_of_two};
 
 /// Bits kept below the largest exponent.
-const PRECISION: i32 = 25;
+pub(crate) const PRECISION: i32 = 25;
 /// The terms are never aligned to an exponent below this.
 const LOWEST_EXPONENT: i32 = -133;
 /// Sentinel exponents: a zero's is never the largest, and that of an infinity or NaN always is.

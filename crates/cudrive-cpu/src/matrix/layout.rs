@@ -10,7 +10,7 @@ use crate::scalar::modifiers::Modifiers;
 
 /// The type of a matrix's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Element {
+pub(crate) enum Element {
     B1,
     U4,
     S4,
@@ -25,7 +25,7 @@ pub(super) enum Element {
 }
 
 impl Element {
-    pub fn take(words: &mut Modifiers<'_>) -> Option<Element> {
+    pub(super) fn take(words: &mut Modifiers<'_>) -> Option<Element> {
         words.find(|word| {
             Some(match word {
                 "b1" => Element::B1,
@@ -254,6 +254,16 @@ impl Layout {
             matrix[place] = registers[register][lane] >> shift & mask
         });
         matrix
+    }
+
+    /// Where each element is, row by row, among the elements of its 32-bit registers, which are taken
+    /// one after another and lane by lane.
+    pub fn places(&self) -> Vec<u16> {
+        let (mut places, bits) = (vec![0; self.rows * self.columns], self.element.bits());
+        self.for_each(|register, lane, shift, place| {
+            places[place] = ((32 * (32 * register + lane) + shift) / bits) as u16
+        });
+        places
     }
 
     pub fn scatter(&self, matrix: &[u64], registers: &mut [Lanes]) {

@@ -4,12 +4,18 @@
 //! are rounded as its tensor cores round them.
 
 mod accumulate;
+mod dense;
 mod layout;
 mod product;
 mod transfer;
+mod words;
 
+pub(crate) use accumulate::PRECISION;
+pub(crate) use dense::{Dense, MAX_FACTOR, MAX_SUM};
+pub(crate) use layout::Element;
 pub use product::Product;
 pub use transfer::{Access, Transfer};
+pub(crate) use words::Words;
 
 use crate::scalar::Type;
 

@@ -1,6 +1,9 @@
 //! `mma`, `mma.sp`, `wmma.mma` and `movmatrix`: from fragments to a fragment.
 
+use std::sync::OnceLock;
+
 use super::accumulate::{self, Term};
+use super::dense::Dense;
 use super::layout::{Element, Layout, Role, Shape, transpose_squares};
 use super::{Fragment, Lanes};
 use crate::scalar::format::{self, Rounding};
@@ -10,12 +13,13 @@ use crate::scalar::{Type, fused_f64};
 const ONE_REGISTER: Fragment = Fragment { registers: 1, ty: Type::B32 };
 
 /// `mma`, `mma.sp`, `wmma.mma` or `movmatrix`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Product {
     /// `None` for `movmatrix`.
     multiply: Option<Multiply>,
     sources: [Fragment; 5],
     source_count: usize,
+    dense: OnceLock<Option<Dense>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +44,12 @@ impl Product {
     /// first word alone.
     pub fn decode(opcode: &str, modifiers: &[&str]) -> Result<Option<Product>, String> {
         let words = &mut Modifiers::new(opcode, modifiers);
-        let mut product = Product { multiply: None, sources: [ONE_REGISTER; 5], source_count: 1 };
+        let mut product = Product {
+            multiply: None,
+            sources: [ONE_REGISTER; 5],
+            source_count: 1,
+            dense: OnceLock::new(),
+        };
         if opcode == "movmatrix" {
             for word in ["m8n8", "trans", "b16"] {
                 words.require(&[word])?;
@@ -70,6 +79,16 @@ impl Product {
     /// The source operands in order. For `mma.sp`, the metadata and the selector come last.
     pub fn sources(&self) -> &[Fragment] {
         &self.sources[..self.source_count]
+    }
+
+    /// A faster way to the same result, if its form has one. It is made on first use.
+    pub(crate) fn dense(&self) -> Option<&Dense> {
+        let plan = || {
+            let Multiply { a, b, c, d, sparse, quads, block, saturate, .. } = self.multiply?;
+            let is_usual = !sparse && !quads && c.element == d.element;
+            is_usual.then(|| Dense::new([&a, &b, &c], block, saturate))?
+        };
+        self.dense.get_or_init(plan).as_ref()
     }
 
     /// `sources` holds the registers of all source operands, one after another.

@@ -1,7 +1,11 @@
 //! `ldmatrix`, `stmatrix`, `wmma.load` and `wmma.store`: between memory and a fragment, one
 //! contiguous line of the matrix at a time.
 
+use std::convert::Infallible;
+use std::sync::OnceLock;
+
 use super::layout::{Element, Layout, Role, Shape, transpose_squares};
+use super::words::Permutation;
 use super::{Fragment, Lanes};
 use crate::scalar::modifiers::Modifiers;
 
@@ -10,7 +14,7 @@ const MAX_LINE_BYTES: usize = 128;
 
 /// `ldmatrix`, `stmatrix`, `wmma.load` or `wmma.store`. The state space among the modifiers is the
 /// caller's to read.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Transfer {
     layout: Layout,
     is_store: bool,
@@ -18,6 +22,7 @@ pub struct Transfer {
     strided: bool,
     /// The lines in memory are the layout's columns, or for `.trans` those of each square.
     transposed: bool,
+    permutation: OnceLock<Option<Permutation>>,
 }
 
 /// One contiguous row or column in memory.
@@ -46,6 +51,7 @@ impl Transfer {
                     is_store: opcode == "stmatrix",
                     strided: false,
                     transposed: words.flag("trans"),
+                    permutation: OnceLock::new(),
                 }
             }
             "wmma" if !words.has("mma") => {
@@ -86,6 +92,7 @@ impl Transfer {
             is_store,
             strided: true,
             transposed,
+            permutation: OnceLock::new(),
         })
     }
 
@@ -151,6 +158,40 @@ impl Transfer {
         Ok(())
     }
 
+    /// How a load turns the lines into registers, or a store the registers into lines, if its
+    /// registers have 32 bits. It is made on first use, by loading bytes that tell their own places.
+    pub(crate) fn permutation(&self) -> Option<&Permutation> {
+        let find = || {
+            let (lines, bytes) = self.lines_in_bytes();
+            let mut sources = vec![0_u16; lines * bytes];
+            for shift in [0, 8] {
+                let (mut registers, mut next) = (vec![[0; 32]; self.layout.registers], 0_u16..);
+                let Ok(()) = self.load(&[0; 32], None, &mut registers, |_, line| {
+                    line.iter_mut()
+                        .zip(&mut next)
+                        .for_each(|(byte, at)| *byte = (at >> shift) as u8);
+                    Ok::<(), Infallible>(())
+                });
+                let loaded =
+                    registers.as_flattened().iter().flat_map(|&lane| (lane as u32).to_le_bytes());
+                sources
+                    .iter_mut()
+                    .zip(loaded)
+                    .for_each(|(at, byte)| *at |= u16::from(byte) << shift);
+            }
+            let load = Permutation::of_bytes(&sources);
+            if self.is_store { load.inverse() } else { load }
+        };
+        self.permutation.get_or_init(|| (self.layout.element != Element::F64).then(find)).as_ref()
+    }
+
+    /// How many lines there are, and how many bytes in each.
+    #[inline(always)]
+    pub(crate) fn lines_in_bytes(&self) -> (usize, usize) {
+        let (lines, length) = self.lines();
+        (lines, length * self.layout.element.bits() / 8)
+    }
+
     /// How many lines there are, and how many elements in each.
     fn lines(&self) -> (usize, usize) {
         let Layout { rows, columns, .. } = self.layout;
@@ -167,16 +208,21 @@ impl Transfer {
         if self.transposed && !self.strided { transpose_squares(&matrix) } else { matrix }
     }
 
+    /// For `wmma`, the bits from one line to the next.
+    #[inline(always)]
+    pub(crate) fn pitch_in_bits(&self, stride: Option<u32>) -> u64 {
+        stride.map_or(self.lines().1 as u64, u64::from) * self.layout.element.bits() as u64
+    }
+
     fn access(&self, addresses: &Lanes, stride: Option<u32>, line: usize) -> Access {
         if !self.strided {
             return Access { lane: line, address: addresses[line], align: 16 };
         }
         let bits = self.layout.element.bits() as u64;
-        let stride = stride.map_or(self.lines().1 as u64, u64::from);
         // The ISA asks for more alignment, but this is what the GPU's own loads need.
         Access {
             lane: 0,
-            address: addresses[0].wrapping_add(line as u64 * stride * bits / 8),
+            address: addresses[0].wrapping_add(line as u64 * self.pitch_in_bits(stride) / 8),
             align: bits.max(32) / 8,
         }
     }

@@ -7,6 +7,7 @@
 mod affine;
 mod atomic;
 mod convert;
+mod dense;
 mod dot_product;
 mod element;
 mod float;
@@ -16,11 +17,12 @@ mod integer;
 mod load_store;
 mod locate;
 mod map;
+mod matrix;
 mod predicate;
 mod simd;
 mod warp;
 
-use crate::code::{Class, Code, Inst, Kind, OpKind, Slot};
+use crate::code::{Class, Code, Collective, Inst, Kind, OpKind, Slot};
 use crate::gang::handler::{Handler, Step, handler};
 use crate::scalar::{Op, Type};
 
@@ -54,7 +56,10 @@ pub(super) fn handler(code: &Code, inst: &Inst, step: &mut Step) -> Option<Handl
         }
         Kind::Load { .. } | Kind::Store(_) => load_store::handler(code, inst, step),
         Kind::Atomic { .. } => atomic::handler(code, inst, step),
-        Kind::Barrier { .. } | Kind::Collective(_) => warp::handler(code, inst),
+        Kind::Barrier { .. } | Kind::Collective(Collective::Exchange(_)) => {
+            warp::handler(code, inst)
+        }
+        Kind::Collective(_) => matrix::handler(code, inst),
         &Kind::Jump(target) => {
             step.extra = target.into();
             Some(handler!(|gang, step| {

@@ -5,7 +5,10 @@
 
 use crate::gang::state::rows::Lane;
 
-pub(super) use host::{mul_add, prefetch};
+pub(super) use host::{
+    add_products, add_scaled_products, any_below, max_of_sums, mul_add, powers_below, prefetch,
+    widen_halves,
+};
 
 #[cfg(target_arch = "x86_64")]
 mod host {
@@ -56,6 +59,70 @@ mod host {
         }
     }
 
+    /// The bits of the `f32`s that equal eight f16s.
+    #[inline(always)]
+    pub fn widen_halves(halves: [u8; 16]) -> [u32; 8] {
+        // SAFETY: any bits are valid vectors, and fast handlers run only where there is F16C.
+        unsafe { transmute(_mm256_cvtph_ps(transmute::<[u8; 16], __m128i>(halves))) }
+    }
+
+    /// `sums + a × b`, wrapping.
+    #[inline(always)]
+    pub fn add_products(sums: [i32; 8], a: u32, b: [u32; 8]) -> [i32; 8] {
+        // SAFETY: any bits are valid vectors, and fast handlers run only where there is AVX2.
+        unsafe {
+            let products =
+                _mm256_mullo_epi32(_mm256_set1_epi32(a as i32), transmute::<[u32; 8], __m256i>(b));
+            transmute(_mm256_add_epi32(transmute::<[i32; 8], __m256i>(sums), products))
+        }
+    }
+
+    /// `sums + trunc(a × b × scales)`, where the factors are the bits of floats, and that fits.
+    #[inline(always)]
+    pub fn add_scaled_products(sums: [i32; 8], a: u32, b: [u32; 8], scales: [u32; 8]) -> [i32; 8] {
+        // SAFETY: any bits are valid vectors, and fast handlers run only where there is AVX2.
+        unsafe {
+            let [b, scales] = transmute::<[[u32; 8]; 2], [__m256; 2]>([b, scales]);
+            let scaled = _mm256_mul_ps(_mm256_mul_ps(_mm256_set1_ps(f32::from_bits(a)), b), scales);
+            transmute(_mm256_add_epi32(
+                transmute::<[i32; 8], __m256i>(sums),
+                _mm256_cvttps_epi32(scaled),
+            ))
+        }
+    }
+
+    /// `max(most, a + b)`.
+    #[inline(always)]
+    pub fn max_of_sums(most: [i32; 8], a: i32, b: [i32; 8]) -> [i32; 8] {
+        // SAFETY: any bits are valid vectors, and fast handlers run only where there is AVX2.
+        unsafe {
+            let [most, b] = transmute::<[[i32; 8]; 2], [__m256i; 2]>([most, b]);
+            transmute(_mm256_max_epi32(most, _mm256_add_epi32(_mm256_set1_epi32(a), b)))
+        }
+    }
+
+    #[inline(always)]
+    pub fn any_below(values: [i32; 8], bound: i32) -> bool {
+        // SAFETY: any bits are valid vectors, and fast handlers run only where there is AVX2.
+        unsafe {
+            let values = transmute::<[i32; 8], __m256i>(values);
+            _mm256_movemask_epi8(_mm256_cmpgt_epi32(_mm256_set1_epi32(bound), values)) != 0
+        }
+    }
+
+    /// The bits of 2 to the power of `exponent - less`, which is a normal `f32`.
+    #[inline(always)]
+    pub fn powers_below(exponent: i32, less: [i32; 8]) -> [u32; 8] {
+        // SAFETY: any bits are valid vectors, and fast handlers run only where there is AVX2.
+        unsafe {
+            let less = transmute::<[i32; 8], __m256i>(less);
+            transmute(_mm256_slli_epi32::<23>(_mm256_sub_epi32(
+                _mm256_set1_epi32(exponent + 127),
+                less,
+            )))
+        }
+    }
+
     /// The address need not be valid.
     #[inline(always)]
     pub fn prefetch(place: *const u8) {
@@ -95,9 +162,42 @@ mod host {
     use std::array::from_fn;
 
     use crate::scalar::fma::Fma;
+    use crate::scalar::format::F16;
 
     #[inline(always)]
     pub fn prefetch(_: *const u8) {}
+
+    #[inline(always)]
+    pub fn widen_halves(halves: [u8; 16]) -> [u32; 8] {
+        let half = |lane: usize| u16::from_le_bytes([halves[2 * lane], halves[2 * lane + 1]]);
+        from_fn(|lane| (F16.widen(half(lane).into()) as f32).to_bits())
+    }
+
+    #[inline(always)]
+    pub fn add_products(sums: [i32; 8], a: u32, b: [u32; 8]) -> [i32; 8] {
+        from_fn(|lane| sums[lane].wrapping_add(a.wrapping_mul(b[lane]) as i32))
+    }
+
+    #[inline(always)]
+    pub fn add_scaled_products(sums: [i32; 8], a: u32, b: [u32; 8], scales: [u32; 8]) -> [i32; 8] {
+        let [b, scales] = [b, scales].map(|bits| bits.map(f32::from_bits));
+        from_fn(|lane| sums[lane].wrapping_add((f32::from_bits(a) * b[lane] * scales[lane]) as i32))
+    }
+
+    #[inline(always)]
+    pub fn max_of_sums(most: [i32; 8], a: i32, b: [i32; 8]) -> [i32; 8] {
+        from_fn(|lane| most[lane].max(a.wrapping_add(b[lane])))
+    }
+
+    #[inline(always)]
+    pub fn any_below(values: [i32; 8], bound: i32) -> bool {
+        values.into_iter().any(|value| value < bound)
+    }
+
+    #[inline(always)]
+    pub fn powers_below(exponent: i32, less: [i32; 8]) -> [u32; 8] {
+        less.map(|less| ((exponent + 127 - less) as u32) << 23)
+    }
 
     #[inline(always)]
     pub fn mul_add(a: [f32; 8], b: [f32; 8], c: [f32; 8]) -> [f32; 8] {
