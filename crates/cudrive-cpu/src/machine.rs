@@ -67,7 +67,7 @@ impl Machine {
             space: Mutex::default(),
             objects: RwLock::default(),
             conditions: Arc::default(),
-            heap: Heap::new(settings.heap_bytes),
+            heap: Heap::new(settings.heap_bytes, ownership.is_some()),
             stamps: Arc::default(),
             pool: Pool::new(workers - 1),
             ownership,
@@ -95,7 +95,7 @@ impl Machine {
         self.stack_bytes.store(bytes, Relaxed);
     }
 
-    /// Changes the size of `malloc`'s heap, and returns whether it could. One that has been used cannot grow.
+    /// Changes the size of `malloc`'s heap, and returns whether it could. Once used, it can grow to 1 GiB.
     pub fn set_heap_bytes(&self, bytes: usize) -> bool {
         self.heap.resize(bytes as u64)
     }

@@ -17,6 +17,8 @@ use super::Block;
 const DEFAULT_CAPACITY: u64 = 8 << 20;
 /// How much larger the arena is, to leave gaps between allocations.
 const SLACK: u64 = 56 << 20;
+/// What a heap that may be resized after its first use can grow to. It costs nothing until it is touched.
+const ROOM_TO_GROW: u64 = 1 << 30;
 /// The alignment of an allocation, and the least gap after it.
 const GRANULE: u64 = 16;
 
@@ -24,6 +26,8 @@ const GRANULE: u64 = 16;
 pub(crate) struct Heap {
     /// What may be allocated at once.
     capacity: AtomicU64,
+    /// The capacity that its arena has room for, if that is more.
+    room: u64,
     arena: OnceLock<Option<Block>>,
     state: Mutex<State>,
 }
@@ -38,9 +42,10 @@ struct State {
 }
 
 impl Heap {
-    pub fn new(capacity: Option<usize>) -> Heap {
+    pub fn new(capacity: Option<usize>, may_grow: bool) -> Heap {
         let capacity = capacity.map_or(DEFAULT_CAPACITY, |bytes| bytes as u64).into();
-        Heap { capacity, arena: OnceLock::new(), state: Mutex::default() }
+        let room = if may_grow { ROOM_TO_GROW } else { 0 };
+        Heap { capacity, room, arena: OnceLock::new(), state: Mutex::default() }
     }
 
     pub fn capacity(&self) -> u64 {
@@ -59,7 +64,8 @@ impl Heap {
 
     /// `None` if the host refuses it.
     pub fn arena(&self) -> Option<&Block> {
-        let allocate = || Block::allocate(self.capacity().checked_add(SLACK)?.try_into().ok()?);
+        let allocate =
+            || Block::allocate(self.capacity().max(self.room).checked_add(SLACK)?.try_into().ok()?);
         self.arena.get_or_init(allocate).as_ref()
     }
 
@@ -72,6 +78,7 @@ impl Heap {
             return None;
         }
         let needed = rounded(bytes) + GRANULE;
+        let end = base + (self.capacity() + SLACK).min(arena.len() as u64);
         let search = |mut from: u64| {
             for (&start, &len) in state.live.range(from..) {
                 if start - from >= needed {
@@ -79,7 +86,7 @@ impl Heap {
                 }
                 from = start + rounded(len) + GRANULE;
             }
-            (from + needed <= base + arena.len() as u64).then_some(from)
+            (from + needed <= end).then_some(from)
         };
         let address = search(base + state.cursor).or_else(|| search(base))?;
         state.live.insert(address, bytes);
