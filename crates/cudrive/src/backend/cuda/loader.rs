@@ -14,7 +14,34 @@ use crate::{Arch, Error, ErrorKind, Program, Result, toolkit};
 const LOG_BYTES: usize = 64 << 10;
 
 /// Loads a module. With `starts_early`, it also returns the symbols of the kernels that can start early.
+///
+/// A driver that refuses the machine code that was compiled for it, as the one under `cudrive exec` does, is
+/// given the PTX of the same compile.
 pub(super) fn load(
+    context: &RawContext,
+    arch: Arch,
+    programs: &[Program],
+    starts_early: bool,
+) -> Result<(CUmodule, HashSet<String>)> {
+    let loaded = load_as_given(context, arch, programs, starts_early);
+    let has_both = |program: &Program| program.cubin().is_some() && program.ptx().is_some();
+    match &loaded {
+        Err(error)
+            if error.driver_code() == Some(sys::CUDA_ERROR_NO_BINARY_FOR_GPU)
+                && programs.iter().any(has_both) =>
+        {
+            let as_ptx = |program: &Program| match program.ptx().filter(|_| has_both(program)) {
+                Some(ptx) => Program::from_named_bytes(program.name(), ptx.as_bytes()),
+                None => Ok(program.clone()),
+            };
+            let programs = programs.iter().map(as_ptx).collect::<Result<Vec<_>>>()?;
+            load_as_given(context, arch, &programs, starts_early)
+        }
+        _ => loaded,
+    }
+}
+
+fn load_as_given(
     context: &RawContext,
     arch: Arch,
     programs: &[Program],
