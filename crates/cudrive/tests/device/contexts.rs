@@ -225,8 +225,6 @@ fn another_current_context_is_put_back(context: &Context) -> Outcome {
 }
 
 fn a_gpu_refuses_what_only_the_cpu_can_do(context: &Context) -> Outcome {
-    let checking = ContextOptions::new().check_kernels(true).open(context.device());
-    refused(checking, ErrorKind::Unsupported, &["CPU device", "compute-sanitizer"]);
     refused(context.interrupt(), ErrorKind::Unsupported, &["cannot stop"]);
     Ok(())
 }

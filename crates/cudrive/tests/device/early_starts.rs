@@ -34,8 +34,8 @@ fn ordinary_kernels_start_early_from_a_cubin(context: &Context) -> Outcome {
 
 fn switching_early_starts_off_leaves_the_code_alone(context: &Context) -> Outcome {
     let context = ContextOptions::new().early_starts(false).open(context.device())?;
-    let plain = source("").compile(context.properties().arch())?;
-    let module = context.compile(&source(""))?;
+    let source = source("").line_info(true);
+    let (plain, module) = (source.compile(context.properties().arch())?, context.compile(&source)?);
     assert!(module.programs()[0].cubin() == plain.cubin());
     keeps_order(&module)
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use cudrive::{Context, ContextOptions, ErrorKind, Grid, Kernel, Result, Stream};
-use cudrive_testkit::{Case, Outcome, cases, child_on, refused, succeeds};
+use cudrive_testkit::{Case, Outcome, cases, child_on, refused};
 
 use crate::fixtures::{Gate, Mix, kernel, pause};
 
@@ -76,7 +76,14 @@ fn sticky_faults_lose_the_context_as_a_gpu_does(usual: &Context) -> Outcome {
 }
 
 fn a_fault_loses_the_context_once(context: &Context) -> Outcome {
-    assert_eq!(succeeds(&mut child_on(context, fault_and_drop_everything)), "done");
+    let output = child_on(context, fault_and_drop_everything).output()?;
+    let [out, err] = [output.stdout, output.stderr].map(String::from_utf8);
+    let (out, err) = (out?, err?);
+    // The driver under `cudrive exec` prints the fault. Nothing else may be printed.
+    let is_of_fault =
+        |line: &str| line.starts_with("cudrive: error: `poke`") || line.starts_with("  ");
+    assert!(output.status.success() && err.lines().all(is_of_fault), "{}\n{err}", output.status);
+    assert_eq!(out, "done");
     Ok(())
 }
 
