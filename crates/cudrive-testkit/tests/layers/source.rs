@@ -139,7 +139,8 @@ impl Crate {
                 "mod" => {
                     let inner = child(module, &text(rest.first()));
                     match (group(rest.get(1), Delimiter::Brace), root) {
-                        _ if text(rest.first()) == "tests" => {}
+                        // One that a macro names holds only what the macro is given.
+                        _ if matches!(text(rest.first()).as_str(), "tests" | "$") => {}
                         (Some(body), _) => self.scan(body, &inner, None, root),
                         (None, Some(folder)) => {
                             let stem = folder.join(inner.join("/"));
