@@ -102,7 +102,6 @@ constants! {
     }
     view_format: u32 = "CU_RES_VIEW_FORMAT_" { NONE = 0, UINT_1X8 = 1, FLOAT_4X32 = 0x18 }
 
-    special_stream: u64 = "CU_STREAM_" { LEGACY = 1, PER_THREAD = 2 }
     stream_flag: u32 = "CU_STREAM_" { NON_BLOCKING = 1, SET_CAPTURE_DEPENDENCIES = 1 }
     event_flag: u32 = "CU_EVENT_" {
         BLOCKING_SYNC = 1, DISABLE_TIMING = 2, INTERPROCESS = 4, RECORD_EXTERNAL = 1, WAIT_EXTERNAL = 1,

@@ -6,8 +6,6 @@
 #include <tuple>
 #include <type_traits>
 
-#define FOLDED(value) (__builtin_constant_p(value) ? (value) : (value))
-
 template <class Function> struct Of;
 
 template <class Result, class... Parameters> struct Of<Result(Parameters...)> {

@@ -87,8 +87,7 @@ impl Facts {
     }
 
     pub fn constant(&mut self, name: &str, value: i64) {
-        // Some are pointers, which a constant expression cannot cast.
-        self.assert(format!("FOLDED((long long)({name}) == {value})"));
+        self.assert(format!("(long long)({name}) == {value}"));
     }
 
     pub fn function(&mut self, name: &str, suffix: &str, parameters: Option<&[Shape]>) {

@@ -9,6 +9,9 @@ use cudrive_ptx::{Linkage, Space};
 use super::Refusal;
 use crate::abi::Code;
 
+/// Later minor versions are read, as they are from a cubin that a later CUDA 13 has made for a GPU.
+const NEXT_PTX_MAJOR: u32 = 10;
+
 #[derive(Debug)]
 pub struct Parsed {
     programs: Vec<Program>,
@@ -23,6 +26,10 @@ impl Parsed {
         let (mut programs, mut trees, mut kernels) = (Vec::new(), Vec::new(), HashMap::new());
         for (index, text) in modules.iter().enumerate() {
             let program = Program::from_ptx(text).map_err(invalid)?;
+            if let Some((major @ NEXT_PTX_MAJOR.., minor)) = program.ptx_version() {
+                let message = format!("PTX {major}.{minor} is of a later CUDA than 13");
+                return Err(Refusal::new(Code::UNSUPPORTED_PTX_VERSION, message));
+            }
             trees.extend(program.ptx_modules().map_err(invalid)?);
             for (place, kernel) in program.kernels().iter().enumerate() {
                 kernels.entry(kernel.symbol().to_owned()).or_insert((index, place));

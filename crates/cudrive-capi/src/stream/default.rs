@@ -5,9 +5,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Stream;
-use crate::abi::constants::special_stream::{LEGACY, PER_THREAD};
 use crate::abi::{Handle, Result, call};
 use crate::context::{Context, Queue};
+
+/// `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`.
+const LEGACY: u64 = 1;
+const PER_THREAD: u64 = 2;
 
 /// A thread's default streams, with their contexts' ids. They end with the thread.
 struct OwnStreams(Vec<(u64, Handle<Stream>)>);

@@ -100,6 +100,13 @@ NAMED_SECTION(leak) {
     for (int i = 0; i < 3; i++) allocate();
 }
 
+__global__ void advance(int* values) { values[1] = values[0] + 1; }
+
+NAMED_SECTION(unwritten) {
+    advance<<<1, 1>>>(allocate());
+    SHOW(cudaDeviceSynchronize());
+}
+
 NAMED_SECTION(endless) {
     spin<<<1, 1>>>(on_device<int>(1));
     SHOW(cudaDeviceSynchronize());

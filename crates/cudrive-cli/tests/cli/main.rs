@@ -2,6 +2,8 @@
 
 mod arguments;
 #[cfg(shared_object)]
+mod c_interface;
+#[cfg(shared_object)]
 mod exec;
 mod files;
 mod running;
@@ -20,6 +22,8 @@ use serde_json::{Value, json};
 fn main() -> ExitCode {
     cudrive_testkit::run([
         arguments::all(),
+        #[cfg(shared_object)]
+        c_interface::all(),
         #[cfg(shared_object)]
         exec::all(),
         files::all(),
