@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::abi::constants::event_flag::{RECORD_EXTERNAL, WAIT_EXTERNAL};
+use crate::abi::structs::IpcHandle;
 use crate::abi::{Code, Handle, Out, Result, ensure, entry_points};
 use crate::context::Context;
 use crate::event::Event;
@@ -23,6 +24,16 @@ entry_points!(
     #[export(cudaEventCreate)]
     fn create(event: Out<Handle<Event>>) -> Result {
         create_with_flags(event, 0)
+    }
+
+    #[export(cuIpcGetEventHandle, cudaIpcGetEventHandle)]
+    fn export(handle: Out<IpcHandle>, event: Handle<Event>) -> Result {
+        handle.set(IpcHandle { bytes: event.get()?.export()? })
+    }
+
+    #[export(cuIpcOpenEventHandle, cudaIpcOpenEventHandle)]
+    fn import(event: Out<Handle<Event>>, handle: IpcHandle) -> Result {
+        event.set_with(|| Ok(Event::open(handle.bytes)?.handle))
     }
 
     #[export(cuEventDestroy, cuEventDestroy_v2, cudaEventDestroy)]

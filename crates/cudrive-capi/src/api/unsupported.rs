@@ -58,7 +58,7 @@ unsupported! {
     cudaVDPAUSetVDPAUDevice
 }
 
-// Other interfaces' memory and semaphores, and sharing pools and events with other processes.
+// Other interfaces' memory and semaphores, and sharing pools with other processes.
 unsupported! {
     cuDestroyExternalMemory cuDestroyExternalSemaphore cuDeviceGetNvSciSyncAttributes
     cuExternalMemoryGetMappedBuffer cuExternalMemoryGetMappedMipmappedArray
@@ -66,7 +66,7 @@ unsupported! {
     cuGraphExecExternalSemaphoresSignalNodeSetParams cuGraphExecExternalSemaphoresWaitNodeSetParams
     cuGraphExternalSemaphoresSignalNodeGetParams cuGraphExternalSemaphoresSignalNodeSetParams
     cuGraphExternalSemaphoresWaitNodeGetParams cuGraphExternalSemaphoresWaitNodeSetParams
-    cuImportExternalMemory cuImportExternalSemaphore cuIpcGetEventHandle cuIpcOpenEventHandle
+    cuImportExternalMemory cuImportExternalSemaphore
     cuMemGetHandleForAddressRange cuMemPoolExportPointer cuMemPoolExportToShareableHandle
     cuMemPoolImportFromShareableHandle cuMemPoolImportPointer cuSignalExternalSemaphoresAsync
     cuSignalExternalSemaphoresAsync_ptsz cuWaitExternalSemaphoresAsync
@@ -77,7 +77,7 @@ unsupported! {
     cudaGraphExecExternalSemaphoresWaitNodeSetParams cudaGraphExternalSemaphoresSignalNodeGetParams
     cudaGraphExternalSemaphoresSignalNodeSetParams cudaGraphExternalSemaphoresWaitNodeGetParams
     cudaGraphExternalSemaphoresWaitNodeSetParams cudaImportExternalMemory
-    cudaImportExternalSemaphore cudaIpcGetEventHandle cudaIpcOpenEventHandle
+    cudaImportExternalSemaphore
     cudaMemPoolExportPointer cudaMemPoolExportToShareableHandle cudaMemPoolImportFromShareableHandle
     cudaMemPoolImportPointer cudaSignalExternalSemaphoresAsync
     cudaSignalExternalSemaphoresAsync_ptsz cudaWaitExternalSemaphoresAsync

@@ -218,6 +218,7 @@ impl Properties {
             reservedSharedMemPerBlock: RESERVED_SHARED_MEMORY_PER_BLOCK as usize,
             hostRegisterSupported: HOST_REGISTER_SUPPORTED,
             memoryPoolsSupported: MEMORY_POOLS_SUPPORTED,
+            ipcEventSupported: IPC_EVENT_SUPPORTED,
             deviceNumaId: NUMA_ID,
             ..Properties::zeroed()
         }

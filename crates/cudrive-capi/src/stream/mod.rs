@@ -115,11 +115,11 @@ impl Stream {
         match (self.is_capturing()?, event.mark()) {
             (true, _) if is_external => self.capture(|| Ok(Operation::Wait(event))),
             (false, _) if is_external => Err(Code::ILLEGAL_STATE),
-            (_, Mark::Nothing) => Ok(()),
+            (true, Mark::Nothing) => Ok(()),
             (_, Mark::Captured { capture, nodes }) => self.join(capture, &nodes),
             (true, Mark::Work(_)) => Err(self.invalidate(Code::STREAM_CAPTURE_ISOLATION)),
-            (false, Mark::Work(point)) => {
-                self.queue.wait_for(&point);
+            (false, _) => {
+                event.hold_back(&self.queue);
                 Ok(())
             }
         }

@@ -113,6 +113,6 @@ NAMED_SECTION(endless) {
 }
 
 NAMED_SECTION(unsupported) {
-    cudaIpcEventHandle_t handle;
-    for (int i = 0; i < 2; i++) SHOW(cudaIpcGetEventHandle(&handle, nullptr));
+    cudaLogIterator position;
+    for (int i = 0; i < 2; i++) SHOW(cudaLogsCurrent(&position, 0));
 }

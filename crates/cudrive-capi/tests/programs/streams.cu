@@ -192,3 +192,28 @@ SECTION(host_functions) {
     OK(cudaStreamSynchronize(0));
     SHOW(*value);
 }
+
+// The child's stream waits for an event of the parent's, which a gate holds up until the child has seen that.
+NAMED_SECTION(shared_event) {
+    int down[2], up[2];
+    cudaEvent_t event;
+    cudaIpcEventHandle_t handle;
+    if (pipe(down) || pipe(up)) return;
+    if (fork() == 0) {
+        OK(read(down[0], &handle, sizeof handle) < 0);
+        OK(cudaIpcOpenEventHandle(&event, handle));
+        OK(cudaStreamWaitEvent(0, event));
+        printf("%d %d", cudaEventQuery(event), cudaStreamQuery(0));
+        OK(write(up[1], "", 1) < 0);
+        printf(" %d", cudaDeviceSynchronize());
+        printf(" %d\n", cudaEventQuery(event));
+        exit(0);
+    }
+    OK(cudaEventCreateWithFlags(&event, cudaEventInterprocess | cudaEventDisableTiming));
+    OK(cudaIpcGetEventHandle(&handle, event));
+    Gate gate(0);
+    OK(cudaEventRecord(event));
+    OK(write(down[1], &handle, sizeof handle) < 0 || read(up[0], &handle, 1) < 0);
+    gate.open();
+    wait(nullptr);
+}

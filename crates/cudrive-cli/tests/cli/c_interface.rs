@@ -39,6 +39,7 @@ fn memory() -> Outcome {
 fn streams() -> Outcome {
     let shell = prints_what_is_expected("streams")?;
     shell.exits(0, "exec -- ./app launches", &["`bounded` was not launched", "allow 64 threads"]);
+    assert_eq!(shell.ok("exec -- ./app shared_event").out, "600 600 0 0\n");
     Ok(())
 }
 
@@ -91,7 +92,7 @@ fn faults() -> Outcome {
         &["-> 702"],
     );
     let twice = shell.ok("exec -- ./app unsupported");
-    assert_eq!(twice.err.matches("cudaIpcGetEventHandle is not supported").count(), 1);
+    assert_eq!(twice.err.matches("cudaLogsCurrent is not supported").count(), 1);
     assert_eq!(twice.out.matches("-> 801").count(), 2);
     Ok(())
 }

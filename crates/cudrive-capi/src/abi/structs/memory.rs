@@ -34,5 +34,7 @@ c_structs! {
     }
 
     /// Its bytes are ours to define.
-    IpcHandle = "CUipcMemHandle" | "cudaIpcMemHandle_t" { bytes: [u8; 64] = "reserved" }
+    IpcHandle = "CUipcMemHandle" | "cudaIpcMemHandle_t" | "CUipcEventHandle" | "cudaIpcEventHandle_t" {
+        bytes: [u8; 64] = "reserved",
+    }
 }

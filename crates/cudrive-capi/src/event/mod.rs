@@ -1,5 +1,7 @@
 //! Events: the latest point in some stream that each was recorded at.
 
+mod shared;
+
 use std::sync::Arc;
 
 use cudrive_cpu::stream::Progress;
@@ -8,12 +10,15 @@ use parking_lot::Mutex;
 use crate::abi::constants::event_flag::{BLOCKING_SYNC, DISABLE_TIMING, INTERPROCESS};
 use crate::abi::{Code, Handle, Result, ensure, object};
 use crate::context::{Context, Queue};
+use shared::Shared;
 
 #[derive(Debug)]
 pub struct Event {
     pub handle: Handle<Event>,
     pub context: Arc<Context>,
     has_timing: bool,
+    /// For an interprocess event, its records in every process.
+    shared: Option<Arc<Shared>>,
     mark: Mutex<Mark>,
 }
 
@@ -36,12 +41,23 @@ impl Event {
         let (context, has_timing) = (Context::current()?, flags & DISABLE_TIMING == 0);
         ensure(flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS) == 0)?;
         ensure(flags & INTERPROCESS == 0 || !has_timing)?;
-        Ok(Handle::create(|handle| Event {
-            handle,
-            context,
-            has_timing,
-            mark: Mutex::new(Mark::Nothing),
-        }))
+        let shared = (flags & INTERPROCESS != 0).then(Shared::create).transpose()?;
+        Ok(Event::new(context, has_timing, shared))
+    }
+
+    /// Another process's event.
+    pub fn open(handle: [u8; 64]) -> Result<Arc<Event>> {
+        Ok(Event::new(Context::current()?, false, Some(Shared::open(handle)?)))
+    }
+
+    fn new(context: Arc<Context>, has_timing: bool, shared: Option<Arc<Shared>>) -> Arc<Event> {
+        let mark = Mutex::new(Mark::Nothing);
+        Handle::create(|handle| Event { handle, context, has_timing, shared, mark })
+    }
+
+    /// What another process can open it with.
+    pub fn export(&self) -> Result<[u8; 64]> {
+        Ok(self.shared.as_ref().ok_or(Code::INVALID_HANDLE)?.handle)
     }
 
     pub fn mark(&self) -> Mark {
@@ -53,12 +69,15 @@ impl Event {
     }
 
     pub fn record(&self, queue: &Queue) {
+        self.shared.iter().for_each(|shared| shared.record(queue));
         self.set_mark(Mark::Work(queue.record().into()));
     }
 
     /// Makes a queue's later work wait for it.
     pub fn hold_back(&self, queue: &Queue) {
-        if let Mark::Work(point) = self.mark() {
+        if let Some(shared) = &self.shared {
+            queue.push(shared.waiter());
+        } else if let Mark::Work(point) = self.mark() {
             queue.wait_for(&point);
         }
     }
@@ -66,12 +85,16 @@ impl Event {
     pub fn query(&self) -> Result {
         self.context.health.check()?;
         Code::NOT_READY.unless(self.point()?.is_none_or(|it| it.poll() != Progress::Running))?;
+        Code::NOT_READY.unless(self.shared.as_ref().is_none_or(|it| it.is_reached()))?;
         self.context.notice()
     }
 
     pub fn synchronize(&self) -> Result {
         let point = self.point()?;
-        self.context.wait(|| point.iter().for_each(|point| point.wait()))
+        self.context.wait(|| {
+            point.iter().for_each(|point| point.wait());
+            self.shared.iter().for_each(|shared| shared.waiter()(&self.context));
+        })
     }
 
     /// Negative if `start` came later.
