@@ -18,8 +18,10 @@ use crate::abi::{Code, Result, ensure};
 /// A handle is this, which includes the format's version, and four more words.
 const MAGIC: u64 = u64::from_le_bytes(*b"cudrive1");
 
-/// The handles that are open here, each with its memory and how often it was opened.
-static OPEN: Mutex<Vec<([u8; 64], Arc<Allocation>, usize)>> = Mutex::new(Vec::new());
+/// A handle, its memory, and how often it was opened.
+type Opened = ([u8; 64], Arc<Allocation>, usize);
+
+static OPEN: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
 
 fn pages(allocation: &Allocation) -> std::ops::Range<u64> {
     allocation.host

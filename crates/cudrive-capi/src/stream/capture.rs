@@ -82,9 +82,14 @@ fn forbid(conflicts: impl Fn(&Capture) -> bool) -> Result {
     if ACTIVE_COUNT.load(Relaxed) == 0 {
         return Ok(());
     }
-    let active = ACTIVE.lock();
-    let spoiled = active.iter().filter(|it| conflicts(it));
-    spoiled.map(|it| it.invalidate(Code::STREAM_CAPTURE_UNSUPPORTED)).last().map_or(Ok(()), Err)
+    let spoiled: Vec<_> = ACTIVE.lock().iter().filter(|it| conflicts(it)).cloned().collect();
+    invalidate_all(&spoiled, Code::STREAM_CAPTURE_UNSUPPORTED)
+}
+
+/// Fails with the code, unless there are none.
+fn invalidate_all(captures: &[Arc<Capture>], code: Code) -> Result {
+    captures.iter().for_each(|capture| _ = capture.invalidate(code));
+    code.unless(captures.is_empty())
 }
 
 impl Capture {
@@ -232,12 +237,8 @@ impl Stream {
         if ACTIVE_COUNT.load(Relaxed) == 0 {
             return Ok(false);
         }
-        let refusal = self
-            .implied_captures()
-            .iter()
-            .map(|it| it.invalidate(Code::STREAM_CAPTURE_IMPLICIT))
-            .last();
-        refusal.map_or_else(|| Ok(self.capturing.lock().is_some()), Err)
+        invalidate_all(&self.implied_captures(), Code::STREAM_CAPTURE_IMPLICIT)?;
+        Ok(self.capturing.lock().is_some())
     }
 
     /// Refuses a call that cannot be captured.
