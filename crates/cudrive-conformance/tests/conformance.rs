@@ -111,8 +111,9 @@ fn samples_match(archive: &'static [u8]) -> Outcome {
     on_cpu(&batches, |case| Ok(expected[&case.name].clone()))
 }
 
-/// One test against the recording, one against the GPU, and one of the GPU's guarded kernels against its plain ones.
-fn recorded(name: &str, batches: Batches) -> [Test; 3] {
+/// One test against the recording, one against the GPU, and some of the GPU's guarded kernels against its plain ones.
+fn recorded(name: &str, batches: Batches) -> Vec<Test> {
+    let parts = if name == "random" || name.starts_with("corpus") { 4 } else { 1 };
     let (for_gpu, for_guards) = (batches.clone(), batches.clone());
     let against_recording = move || {
         let recorded = recording::load()?;
@@ -129,14 +130,17 @@ fn recorded(name: &str, batches: Batches) -> [Test; 3] {
         }
         alike((&open(Mode::Fast)?, Form::Plain), gpu, for_gpu()?)
     };
-    let guarded = Test::gpu(&format!("guarded::{name}"), move |gpu| {
-        alike((gpu, Form::Guarded), gpu, for_guards()?)
+    // The driver compiles each guarded kernel by itself, so these are in parts that can run side by side.
+    let guarded = (0..parts).map(|part| {
+        let batches = for_guards.clone();
+        Test::gpu(&format!("guarded::{name}::{part}"), move |gpu| {
+            alike((gpu, Form::Guarded), gpu, batches()?.into_iter().skip(part).step_by(parts))
+        })
     });
-    [
-        Test::host(&format!("{name}::recording"), against_recording),
-        Test::gpu(name, against_gpu),
-        guarded,
-    ]
+    [Test::host(&format!("{name}::recording"), against_recording), Test::gpu(name, against_gpu)]
+        .into_iter()
+        .chain(guarded)
+        .collect()
 }
 
 fn main() -> ExitCode {
