@@ -1,5 +1,8 @@
 //! Finding the driver's functions by name and version, and refusing its private tables.
 
+use std::env;
+use std::sync::Once;
+
 use crate::abi::constants::{lookup_flag, lookup_result};
 use crate::abi::{Code, Out, Result, Text, Value, call, ensure, entry_points};
 use crate::device::CUDA_VERSION;
@@ -112,10 +115,16 @@ entry_points!(
         table.set(0)?;
         let caller = call::site().calling_object().unwrap_or_else(|| "the program".into());
         if !COMPILERS.iter().any(|compiler| caller.starts_with(compiler)) {
-            report::warn_once(format_args!(
+            let message = format!(
                 "{caller} holds NVIDIA's own CUDA runtime, which needs private parts of NVIDIA's driver\n  \
                  rebuild it under `cudrive exec`, which links it with the CPU device's"
-            ));
+            );
+            // A program that ignores the error would pass with no kernel run. A library may only be probing.
+            static REPORTED: Once = Once::new();
+            match env::current_exe().is_ok_and(|program| program.ends_with(&caller)) {
+                true => REPORTED.call_once(|| report::bug(message)),
+                false => report::warn_once(message),
+            }
         }
         Err(Code::NOT_SUPPORTED)
     }

@@ -83,7 +83,8 @@ impl Stage {
         let overlaps =
             |output: View| output.span().start < span.end && span.start < output.span().end;
         let is_output = matches!(self.output, Some((output, None)) if overlaps(output));
-        let is_usable = view.element == self.element && span.start % self.element.size() == 0;
+        let is_usable =
+            view.element == self.element && span.start.is_multiple_of(self.element.size());
         (is_usable && !is_output && !view.is_conjugate).then_some(span.start as u64)
     }
 

@@ -24,7 +24,9 @@ impl Parsed {
     pub fn read(modules: &[String]) -> Result<Parsed, Refusal> {
         let invalid = |error| Refusal::new(Code::INVALID_PTX, error);
         let (mut programs, mut trees, mut kernels) = (Vec::new(), Vec::new(), HashMap::new());
-        for (index, text) in modules.iter().enumerate() {
+        let syncs_grid = modules.iter().any(|text| text.contains("cudaCGGetIntrinsicHandle"));
+        let built_in = syncs_grid.then_some(include_str!("grid_sync.ptx"));
+        for (index, text) in modules.iter().map(String::as_str).chain(built_in).enumerate() {
             let program = Program::from_ptx(text).map_err(invalid)?;
             if let Some((major @ NEXT_PTX_MAJOR.., minor)) = program.ptx_version() {
                 let message = format!("PTX {major}.{minor} is of a later CUDA than 13");

@@ -99,7 +99,7 @@ fn is_primitive(polynomial: u32) -> bool {
         (0..degree).rev().fold(1, step) == 1
     };
     let order = (1_u32 << degree) - 1;
-    let mut divisors = (3..=order.isqrt()).step_by(2).filter(|it| order % it == 0);
+    let mut divisors = (3..=order.isqrt()).step_by(2).filter(|it| order.is_multiple_of(*it));
     // One with an even number of terms is divisible by x + 1.
     (polynomial == 3 || polynomial.count_ones() % 2 == 1)
         && is_one(order)

@@ -52,6 +52,10 @@ pub fn variables(
             Some(chosen) => chosen.join(OWN_CACHE),
             None => toolkit.root().join("caches").join(name).join(OWN_CACHE),
         };
+        // The others make theirs. If this fails, PyCUDA will say so, and nothing else needs it.
+        if name == "pycuda" {
+            std::fs::create_dir_all(&folder).ok();
+        }
         (variable, folder.into())
     }));
     all

@@ -1,4 +1,4 @@
-// A program that ignores every error, with a bug for each argument but `right`.
+// A program that ignores every error, with a bug for each argument but `right` and `rotate`.
 #include <cstdio>
 #include <cstring>
 
@@ -15,13 +15,23 @@ __global__ void spin(volatile int* values) {
     while (values[0] == 0) {}
 }
 
+// As Numba's `grid.sync()` does it. Each block reads what the next one wrote.
+__global__ void rotate(int* values) {
+    auto grid = cudaCGGetIntrinsicHandle(cudaCGScopeGrid);
+    int next = values[(blockIdx.x + 1) % 4];
+    cudaCGSynchronize(grid, 0);
+    if (threadIdx.x == 0) values[blockIdx.x] = next;
+}
+
 int main(int, char** arguments) {
     auto is = [&](const char* name) { return strcmp(arguments[1], name) == 0; };
     int host[64] = {0, 1, 2, 3}, *values;
     size_t bytes = (is("race") ? 64 : 4) * sizeof(int);
     cudaMalloc(&values, bytes);
     cudaMemcpy(values, host, bytes, cudaMemcpyHostToDevice);
+    void* pointer = &values;
     if (is("spin")) spin<<<1, 1>>>(values);
+    else if (is("rotate")) cudaLaunchCooperativeKernel(rotate, 4, 64, &pointer);
     else reverse<<<1, is("right") ? 4 : 64>>>(values, !is("race"));
     cudaMemcpy(host, values, bytes, cudaMemcpyDeviceToHost);
     cudaFree(values);

@@ -9,7 +9,7 @@ use crate::*;
 pub fn all() -> Vec<cudrive_testkit::Case> {
     cases! { host: the_status_is_the_commands_own, signals_reach_the_command, the_toolkit_is_shared_and_mended,
     what_is_missing_is_named, a_program_built_for_another_gpu_runs_and_its_bugs_fail_the_run,
-    blas_matches_plain_loops, random_numbers_are_those_of_nvidia, run_time_compilers_give_loadable_cubins; }
+    a_program_built_elsewhere_is_told_to_be_rebuilt, blas_matches_plain_loops, random_numbers_are_those_of_nvidia, run_time_compilers_give_loadable_cubins; }
 }
 
 fn the_status_is_the_commands_own() -> Outcome {
@@ -62,6 +62,7 @@ fn the_toolkit_is_shared_and_mended() -> Outcome {
         "printenv PATH LD_LIBRARY_PATH LD_PRELOAD NVCC_APPEND_FLAGS CUDA_HOME TRITON_CACHE_DIR";
     let once = shell.ok(&format!("exec -- {variables}")).out;
     assert!(once.ends_with("\n/mine/cudrive-exec\n"), "{once}");
+    shell.ok("exec -- sh -c test~-d~\"$PYCUDA_CACHE_DIR\"");
     let inner = program().display().to_string().replace(' ', "~");
     assert_eq!(shell.ok(&format!("exec -- {inner} exec -- {variables}")).out, once);
     Ok(())
@@ -86,9 +87,10 @@ fn a_program_built_for_another_gpu_runs_and_its_bugs_fail_the_run() -> Outcome {
     shell.write("app.cu", include_str!("app.cu"));
     shell.ok("exec -- nvcc -gencode arch=compute_86,code=sm_86 --cudart static app.cu -o app");
     assert_eq!(shell.ok("exec --check -- ./app right").out, "3 2 1 0\n");
+    assert_eq!(shell.ok("exec --check -- ./app rotate").out, "1 2 3 0\n");
 
     let fault =
-        ["`reverse` read out of bounds", "app.cu:9", "app.cu:22", "exited with 0, but had 1 fault"];
+        ["`reverse` read out of bounds", "app.cu:9", "app.cu:30", "exited with 0, but had 1 fault"];
     shell.exits(1, "exec -- ./app overrun", &fault);
     shell.exits(
         1,
@@ -100,6 +102,28 @@ fn a_program_built_for_another_gpu_runs_and_its_bugs_fail_the_run() -> Outcome {
     shell.exits(1, "exec --timeout 0.1 -- ./app spin", &["timed out"]);
     shell.ok("exec -- ./app race");
     shell.exits(1, "exec --check -- ./app race", &["race"]);
+    Ok(())
+}
+
+fn a_program_built_elsewhere_is_told_to_be_rebuilt() -> Outcome {
+    let shell = Shell::new();
+    shell.write("app.cu", include_str!("app.cu"));
+    let nvcc = cudrive::toolkit::nvcc()?;
+    let builds = |line: &str| {
+        let mut nvcc_command = Command::new(&nvcc);
+        // A wheel has its libraries where nvcc does not look.
+        nvcc_command.arg("-L").arg(nvcc.with_file_name("../lib")).args(line.split(' '));
+        assert!(nvcc_command.current_dir(&shell.folder).status().unwrap().success());
+    };
+    builds("-gencode arch=compute_80,code=sm_80 -c app.cu");
+    builds("-arch=sm_80 -nodlink app.o -o own_runtime");
+    shell.exits(
+        1,
+        "exec -- ./own_runtime right",
+        &["own_runtime holds NVIDIA's own", "rebuild it"],
+    );
+    shell.ok("exec -- g++ app.o -lcudart -o only_cubins");
+    shell.exits(1, "exec -- ./only_cubins right", &["only machine code", "rebuild it"]);
     Ok(())
 }
 
