@@ -29,6 +29,7 @@ use crate::run::parse_seconds;
     after_help = "Exit status: the command's own, or 1 if that is 0 after a fault in any of its processes. \
                         It is 127 if the command was not found, and 126 if it could not be started."
 )]
+#[cfg_attr(not(shared_object), allow(dead_code, reason = "the command is refused"))]
 pub struct Options {
     /// Also look for races, uninitialised reads and leaks
     #[arg(long)]
