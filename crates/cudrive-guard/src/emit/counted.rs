@@ -215,7 +215,7 @@ struct Progression {
 
 impl Writer<'_> {
     /// Writes the block if it is a counted loop that gains by a second copy, and tells whether it did. That copy
-    /// is sure to end, so it never `polls` for another thread's fault.
+    /// is sure to end, so it `polls` for another thread's fault only before it starts.
     pub(super) fn counted_loop(&mut self, block: &Block, polls: bool) -> bool {
         let Some((last, items)) = block.items.split_last() else { return false };
         let Some((&Inst { guard: Some(repeats), .. }, target)) = as_jump(last) else {
@@ -233,6 +233,10 @@ impl Writer<'_> {
         let Some(plan) = plan else { return false };
         let [unchecked, checked, after] = [(); 3].map(|()| self.kernel.label());
 
+        // An outer loop may have this block for its head too.
+        if polls {
+            self.leave_after_others_fault();
+        }
         let ahead = self.run_ahead(items, &plan);
         let (last_pass, is_counted) = self.count(items, &plan, &ahead, repeats);
         put!(self, "@!{is_counted} bra {checked};");

@@ -22,6 +22,8 @@ pub struct VariableUse<'a> {
     pub symbol: &'a str,
     /// Whether any kernel may write it.
     pub is_written: bool,
+    /// If not, the kernel could have got its address only from something that it does read.
+    pub is_read: bool,
 }
 
 /// What is done with an address.
@@ -29,6 +31,8 @@ pub struct VariableUse<'a> {
 enum Fate {
     Read,
     Written,
+    /// It goes to another function, or to the stack, where it is not followed.
+    Passed,
     /// It is put where any kernel may find it.
     Stored,
 }
@@ -78,11 +82,14 @@ impl VariableUsers {
             let names = self.mentions.get(user).into_iter().flatten();
             pending.extend(names.filter(|&name| seen.insert(name)).map(String::as_str));
         }
-        let used = self
-            .fates
-            .iter()
-            .filter(move |(name, fate)| **fate == Fate::Stored || seen.contains(name));
-        used.map(|(symbol, &fate)| VariableUse { symbol, is_written: fate != Fate::Read })
+        self.fates.iter().filter_map(move |(symbol, &fate)| {
+            let is_read = fate == Fate::Stored || seen.contains(symbol);
+            (is_read || fate == Fate::Passed).then_some(VariableUse {
+                symbol,
+                is_written: fate != Fate::Read,
+                is_read,
+            })
+        })
     }
 }
 
@@ -107,7 +114,8 @@ fn follow<'a>(module: &'a Module, function: &Function) -> HashMap<&'a str, Fate>
             let fate = match opcode {
                 "ld" | "ldu" | "prefetch" | "setp" => continue,
                 "st" | "atom" if !is_address(operand) && !is_private => Fate::Stored,
-                _ if opcode == "call" || operands.iter().any(is_address) => Fate::Written,
+                "st" | "call" if !is_address(operand) => Fate::Passed,
+                _ if operands.iter().any(is_address) => Fate::Written,
                 _ => {
                     for result in names(module, &operands[0]).into_iter().take(4) {
                         sources.entry(result).or_default().extend(names(module, operand));

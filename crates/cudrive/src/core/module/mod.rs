@@ -211,12 +211,7 @@ impl Module {
         // A linker drops variables that nothing names.
         let located = users.of_kernel(symbol).filter_map(|it| {
             let (address, bytes) = self.locate_variable(it.symbol).ok()?;
-            Some(PoisonUse::of_variable(
-                poison,
-                address..address + bytes as u64,
-                it.symbol,
-                it.is_written,
-            ))
+            Some(PoisonUse::of_variable(poison, address..address + bytes as u64, &it))
         });
         located.collect()
     }

@@ -85,10 +85,21 @@ pub(in crate::core) unsafe fn add(
     ADDED.store(number, Ordering::Release);
 }
 
-/// Brings faults up to date with all work that has ended, and the poison that these uses read. It waits only
-/// after a fault, and then for no more than the faulted work, those uses' writers, and what they depend on.
+/// The number of the latest entry.
 #[inline]
-pub(super) fn update(reads: &[PoisonUse]) {
+pub(super) fn latest() -> u64 {
+    ADDED.load(Ordering::Acquire)
+}
+
+/// Brings the poison that these uses read up to date with the entries up to `latest`.
+pub(super) fn update_poison(reads: &[PoisonUse], latest: u64) {
+    update(reads, latest, |_| false);
+}
+
+/// Applies the entries that are known to have ended. After a fault, it first waits for those up to `latest` that
+/// write what is read or are due, and for what they depend on.
+#[inline]
+fn update(reads: &[PoisonUse], latest: u64, is_due: impl Fn(&Entry) -> bool) {
     if is_empty() {
         return;
     }
@@ -99,18 +110,20 @@ pub(super) fn update(reads: &[PoisonUse]) {
     if !journal.is_dirty {
         return journal.apply_oldest(Entry::has_finished);
     }
-    let needed = journal.needed_for(reads);
+    let needed = journal.needed_for(reads, latest, &is_due);
     MutexGuard::unlocked(&mut journal, || needed.values().for_each(Point::wait_quietly));
     journal.apply_all(|it| needed.contains_key(&it.number));
 }
 
 /// Reports a guarded kernel's fault in this context, up to a point or else on any stream. That work has ended.
 #[inline]
-pub(in crate::core) fn report(
-    health: &Health,
-    until: impl FnOnce() -> Option<Point>,
-) -> Result<()> {
-    update(&[]);
+pub(in crate::core) fn report(health: &Health, until: impl Fn() -> Option<Point>) -> Result<()> {
+    update(&[], u64::MAX, |entry| {
+        let Point { timeline, op } = &entry.point;
+        entry.watch.as_ref().is_some_and(|it| it.lease().has_fault())
+            && std::ptr::eq(timeline.health(), health)
+            && until().is_none_or(|end| end.timeline.id() == timeline.id() && *op <= end.op)
+    });
     if health.faults.has_any() { health.faults.report(until().as_ref()) } else { Ok(()) }
 }
 
@@ -154,14 +167,18 @@ impl Entry {
 }
 
 impl Journal {
-    /// The entries that have ended or faulted, those that write what is read, and all that they depend on.
+    /// The entries that have ended or are due, those that write what is read, and all that they depend on.
     #[cold]
-    fn needed_for(&self, reads: &[PoisonUse]) -> BTreeMap<u64, Point> {
+    fn needed_for(
+        &self,
+        reads: &[PoisonUse],
+        latest: u64,
+        is_due: &dyn Fn(&Entry) -> bool,
+    ) -> BTreeMap<u64, Point> {
         let (mut later, mut needed) = (UseSet::default(), BTreeMap::new());
         later.extend(reads);
-        for entry in self.entries.iter().rev() {
-            let has_fault = entry.watch.as_ref().is_some_and(|it| it.lease().has_fault());
-            if has_fault || entry.has_finished() || later.conflicts_with(&entry.uses) {
+        for entry in self.entries.iter().rev().filter(|it| it.number <= latest) {
+            if is_due(entry) || entry.has_finished() || later.conflicts_with(&entry.uses) {
                 later.extend(&entry.uses);
                 needed.insert(entry.number, entry.point.clone());
             }

@@ -17,7 +17,7 @@ use super::journal;
 use crate::backend::Queue;
 use crate::core::memory::Origin;
 use crate::core::{Allocation, Mode, Region, Stream, Use};
-use crate::program::demangle_quoted;
+use crate::program::{VariableUse, demangle_quoted};
 use crate::{Error, Result};
 
 /// The poisoned addresses of an allocation, or of a module's variables, each with its fault.
@@ -76,7 +76,7 @@ impl Poison {
             replaces: false,
             variable: None,
         };
-        journal::update(&[read]);
+        journal::update_poison(&[read], u64::MAX);
         self.cause(&range).map_or(Ok(()), |fault| {
             Err(fault
                 .note("what you read was written by that kernel, or computed from what it wrote")
@@ -186,11 +186,11 @@ impl PoisonUse {
     pub fn of_variable(
         poison: &Arc<Poison>,
         range: Range<u64>,
-        symbol: &str,
-        writes: bool,
+        variable: &VariableUse<'_>,
     ) -> Self {
+        let &VariableUse { symbol, is_read: reads, is_written: writes } = variable;
         let (poison, variable) = (poison.clone(), Some(Arc::new(symbol.to_owned())));
-        Self { poison, range, reads: true, writes, replaces: false, variable }
+        Self { poison, range, reads, writes, replaces: false, variable }
     }
 
     /// Memory that is poisoned by a failure, and passes none on.
@@ -224,7 +224,8 @@ impl UseSet {
         }
     }
 
-    /// Whether it matters which are applied first. If so, the ledger has ordered their operations.
+    /// Whether it matters which are applied first. The ledger has then ordered their operations, unless they are
+    /// launches that share a variable.
     pub fn conflicts_with(&self, uses: &[PoisonUse]) -> bool {
         let affects = |a: &PoisonUse, b: &PoisonUse| a.writes && (b.reads || b.replaces);
         uses.iter().any(|new| {
@@ -237,10 +238,12 @@ impl UseSet {
 /// Passes poison on once the operation that was just put on the queue has run. One that was not
 /// `is_whole` stopped early, and so has replaced nothing.
 pub(in crate::core) fn pass_on(queue: &dyn Queue, uses: PoisonUses, is_whole: bool) {
+    // Later entries may wait for this call.
+    let latest = journal::latest();
     queue.after(Box::new(move |fault| {
         // It may have used pinned memory after another context's guarded kernel.
         if uses.iter().any(|it| journal::is_pending(it.poison.entry.load(Ordering::Acquire))) {
-            journal::update(&uses);
+            journal::update_poison(&uses, latest);
         }
         apply(&uses, fault, is_whole);
     }));

@@ -7,7 +7,9 @@ use super::{faults, on_all};
 
 pub fn cases() -> Vec<Case> {
     let own = cases! { host: unknown_instructions_are_refused, exponential_inlining_is_refused; };
-    own.into_iter().chain(on_all![odd_ways_to_an_address_are_checked]).collect()
+    own.into_iter()
+        .chain(on_all![odd_ways_to_an_address_are_checked, a_wait_around_a_counted_loop_ends])
+        .collect()
 }
 
 /// A kernel whose `%rd0` points to its argument.
@@ -55,6 +57,19 @@ fn odd_ways_to_an_address_are_checked(context: &Context) -> Outcome {
         stream.clear_status(&mut all)?;
         assert_eq!(stream.download(all.slice(2..)?)?, [0; 62], "{body}");
     }
+    Ok(())
+}
+
+fn a_wait_around_a_counted_loop_ends(context: &Context) -> Outcome {
+    let body = "mov.u32 %r0, %tid.x; setp.eq.u32 %p0, %r0, 0; @%p0 st.global.u32 [%rd0+64], 1; @%p0 bra set;
+        mov.u32 %r1, 0;
+        pass: add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, 20; @%p1 bra pass;
+        mov.u32 %r1, 0; ld.volatile.global.u32 %r2, [%rd0]; setp.eq.u32 %p1, %r2, 0; @%p1 bra pass;
+        set: st.volatile.global.u32 [%rd0], 1;";
+    let (guarded, stream) =
+        (context.load_ptx(&kernel("", body))?.guarded_kernel("k")?, context.stream()?);
+    let launched = stream.run(&guarded, Grid::new(1, 33), (&mut stream.zeros::<u32>(1)?,));
+    faults(&stream, launched, &["wrote out of bounds"]);
     Ok(())
 }
 
