@@ -95,6 +95,11 @@ impl Machine {
         self.stack_bytes.store(bytes, Relaxed);
     }
 
+    /// How many times kernels have allocated from `malloc`'s heap.
+    pub fn heap_uses(&self) -> u64 {
+        self.heap.allocations()
+    }
+
     /// Changes the size of `malloc`'s heap, and returns whether it could. Once used, it can grow to 1 GiB.
     pub fn set_heap_bytes(&self, bytes: usize) -> bool {
         self.heap.resize(bytes as u64)

@@ -73,7 +73,8 @@ impl SymbolTable {
         let mut exports = HashMap::<&str, Export>::default();
         let mut names = Vec::new();
         for (module, tree) in (0..).zip(modules) {
-            if tree.address_size != 64 {
+            // Before ISA 2.3 there was no way to say, and addresses were the host's.
+            if tree.address_size != 64 && tree.version >= (2, 3) {
                 return Err(LoadError::unsupported(
                     "32-bit addresses: the PTX must say `.address_size 64`",
                 ));

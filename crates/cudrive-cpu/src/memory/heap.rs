@@ -37,6 +37,7 @@ struct State {
     /// The size of each live allocation, by address.
     live: BTreeMap<u64, u64>,
     used: u64,
+    allocations: u64,
     /// Where the search for room starts, from the arena's start.
     cursor: u64,
 }
@@ -60,6 +61,11 @@ impl Heap {
             self.capacity.store(capacity, Relaxed);
         }
         fits
+    }
+
+    /// How many allocations it has ever made.
+    pub fn allocations(&self) -> u64 {
+        self.state.lock().allocations
     }
 
     /// `None` if the host refuses it.
@@ -91,6 +97,7 @@ impl Heap {
         let address = search(base + state.cursor).or_else(|| search(base))?;
         state.live.insert(address, bytes);
         state.used += rounded(bytes);
+        state.allocations += 1;
         state.cursor = address + needed - base;
         Some(address)
     }
