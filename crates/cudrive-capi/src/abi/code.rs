@@ -53,6 +53,7 @@ codes! {
     INVALID_PTX = 218,
     UNSUPPORTED_PTX_VERSION = 222,
     UNSUPPORTED_EXEC_AFFINITY = 224,
+    INVALID_SOURCE = 300,
     FILE_NOT_FOUND = 301,
     OPERATING_SYSTEM = 304,
     INVALID_HANDLE = 400,
@@ -87,7 +88,6 @@ codes! {
     INVALID_CLUSTER_SIZE = 912,
     UNKNOWN = 999,
     // Only the runtime has these.
-    INVALID_CONFIGURATION = 9 as "cudaErrorInvalidConfiguration",
     INVALID_PITCH_VALUE = 12 as "cudaErrorInvalidPitchValue",
     INVALID_SYMBOL = 13 as "cudaErrorInvalidSymbol",
     INVALID_CHANNEL_DESCRIPTOR = 20 as "cudaErrorInvalidChannelDescriptor",

@@ -3,7 +3,7 @@
 use super::copy::{self, flat, issue, sides_with_device};
 use crate::abi::constants::copy_kind::DEVICE_TO_DEVICE;
 use crate::abi::structs::{RuntimeCopy3D, RuntimePeerCopy3D};
-use crate::abi::{Code, Handle, In, Out, Pointer, Result, entry_points};
+use crate::abi::{Handle, In, Out, Pointer, Result, ensure, entry_points};
 use crate::code::registry;
 use crate::context::Context;
 use crate::device;
@@ -11,8 +11,9 @@ use crate::image::Array;
 use crate::stream::Stream;
 use crate::work::{Copy, End, Place, Side};
 
-fn pitched(base: Pointer, pitch: usize, side: Side, width: usize) -> Result<End> {
-    Code::INVALID_PITCH_VALUE.unless(width <= pitch).map(|()| End::pitched(base, side, pitch))
+/// A single row may have a pitch of 0. The pitch of several is checked with the rest of the copy.
+fn pitched(base: Pointer, pitch: usize, side: Side, [width, height]: [usize; 2]) -> Result<End> {
+    ensure(height > 1 || pitch == 0 || width <= pitch).map(|()| End::pitched(base, side, pitch))
 }
 
 fn in_array(array: Handle<Array>, x: usize, y: usize) -> Result<End> {
@@ -28,8 +29,8 @@ fn of_rows(
 ) -> Result<Copy> {
     let [to_side, from_side] = Side::of_kind(kind)?;
     Copy::new(
-        pitched(to.0, to.1, to_side, width)?,
-        pitched(from.0, from.1, from_side, width)?,
+        pitched(to.0, to.1, to_side, [width, height])?,
+        pitched(from.0, from.1, from_side, [width, height])?,
         [width, height, 1],
     )
 }
@@ -43,7 +44,7 @@ fn into_array(
 ) -> Result<Copy> {
     Copy::new(
         to,
-        pitched(from.0, from.1, sides_with_device(kind, 0)?[1], width)?,
+        pitched(from.0, from.1, sides_with_device(kind, 0)?[1], [width, height])?,
         [width, height, 1],
     )
 }
@@ -55,7 +56,11 @@ fn out_of_array(
     height: usize,
     kind: u32,
 ) -> Result<Copy> {
-    Copy::new(pitched(to.0, to.1, sides_with_device(kind, 1)?[0], width)?, from, [width, height, 1])
+    Copy::new(
+        pitched(to.0, to.1, sides_with_device(kind, 1)?[0], [width, height])?,
+        from,
+        [width, height, 1],
+    )
 }
 
 /// The runtime's oldest array copies run on from one row into the next, as the rows here do in memory.

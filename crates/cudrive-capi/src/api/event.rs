@@ -12,7 +12,8 @@ use crate::stream::{Stream, capture};
 /// An event that the host is about to ask about.
 fn queried(event: Handle<Event>) -> Result<Arc<Event>> {
     let event = event.get()?;
-    capture::forbid_captured(&event.mark()).map(|()| event)
+    capture::forbid_captured(&event.mark())?;
+    capture::forbid_unsafe_call().map(|()| event)
 }
 
 entry_points!(

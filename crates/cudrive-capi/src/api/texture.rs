@@ -152,8 +152,7 @@ entry_points!(
         let (context, memory, descriptor) =
             (Context::current()?, memory_of(resource.get()?)?, descriptor.get()?);
         let format = memory.format();
-        let is_refused =
-            descriptor.normalizes_values != 0 && !format.is_float() && !format.can_be_normalized();
+        let is_refused = descriptor.normalizes_values != 0 && format.channel_bits() == 32;
         Code::INVALID_NORM_SETTING.unless(!is_refused)?;
         texture.set_with(|| {
             Texture::create(&context, memory, Some(to_driver(descriptor)), view.optional())

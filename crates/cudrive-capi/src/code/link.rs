@@ -82,7 +82,7 @@ impl Linker {
             parsed.check_complete()?;
             Ok(memory::machine().load(&parsed.trees).map(drop)?)
         };
-        check().map_err(|it| self.log.refuse(it))?;
+        check().map_err(|it| self.log.refuse(Refusal { code: Code::INVALID_SOURCE, ..it }))?;
         let image = CString::new(inputs.join(image::SEPARATOR)).map_err(|_| Code::INVALID_PTX)?;
         let lent = (Bytes::lend(image.as_bytes(), 0), image.as_bytes_with_nul().len());
         self.results.lock().push(image);

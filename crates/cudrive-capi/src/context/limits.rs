@@ -11,13 +11,18 @@ use crate::memory;
 
 const MAX_STACK_BYTES: usize = 512 << 10;
 
-/// By `CUlimit`.
 #[derive(Debug)]
-pub struct Limits([AtomicUsize; 7]);
+pub struct Limits {
+    /// By `CUlimit`.
+    values: [AtomicUsize; 7],
+    /// How often kernels had used the heap when the context was made. Once they do again, its size is fixed.
+    heap_uses: u64,
+}
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits([1024, 1 << 20, 8 << 20, 0, 2048, 64, 0].map(AtomicUsize::new))
+        let values = [1024, 1 << 20, 8 << 20, 0, 2048, 64, 0].map(AtomicUsize::new);
+        Limits { values, heap_uses: memory::machine().heap_uses() }
     }
 }
 
@@ -36,6 +41,7 @@ impl Limits {
             }
             limit::MALLOC_HEAP_SIZE => {
                 Code::OUT_OF_MEMORY.unless(value <= memory::free_and_total().0)?;
+                ensure(machine.heap_uses() == self.heap_uses || value == slot.load(Relaxed))?;
                 ensure(machine.set_heap_bytes(value)).map(|()| value)?
             }
             limit::MAX_L2_FETCH_GRANULARITY => ensure(value <= 128).map(|()| value)?,
@@ -48,6 +54,6 @@ impl Limits {
 
     fn slot(&self, which: u32) -> Result<&AtomicUsize> {
         Code::UNSUPPORTED_LIMIT.unless(which != limit::DEV_RUNTIME_SYNC_DEPTH)?;
-        self.0.get(which as usize).ok_or(Code::INVALID_VALUE)
+        self.values.get(which as usize).ok_or(Code::INVALID_VALUE)
     }
 }

@@ -114,7 +114,7 @@ impl Event {
         match self.mark() {
             Mark::Nothing => Ok(None),
             Mark::Work(point) => Ok(Some(point)),
-            Mark::Captured { .. } => Err(Code::CAPTURED_EVENT),
+            Mark::Captured { .. } => Err(Code::INVALID_VALUE),
         }
     }
 }

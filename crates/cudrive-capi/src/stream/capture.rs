@@ -58,7 +58,7 @@ pub fn exchange_thread_mode(mode: u32) -> Result<u32> {
     ensure(mode <= RELAXED).map(|()| THREAD_MODE.replace(mode))
 }
 
-/// Refuses a call that a graph could not repeat, such as an allocation, unless the modes allow it.
+/// Refuses a call that a graph could not repeat, such as an allocation or a wait, unless the modes allow it.
 pub fn forbid_unsafe_call() -> Result {
     let mode = THREAD_MODE.get();
     forbid(|it| {

@@ -87,11 +87,13 @@ impl Stream {
 
     pub fn synchronize(&self) -> Result {
         self.forbid_capture()?;
+        capture::forbid_unsafe_call()?;
         self.queue.synchronize()
     }
 
     pub fn query(&self) -> Result {
         self.forbid_capture()?;
+        capture::forbid_unsafe_call()?;
         Code::NOT_READY.unless(!self.queue.is_busy())?;
         self.context().notice()
     }

@@ -118,12 +118,10 @@ impl Arguments<'_> {
                 return Arguments::Packed(buffer.map_or(Ok(&[][..]), |it| it.first(bytes))?)
                     .pack(function);
             }
-            // A short buffer leaves zeros, and a long one may end in a struct's padding.
+            // A short buffer leaves zeros.
             Arguments::Packed(given) => {
-                Code::LAUNCH_OUT_OF_RESOURCES
-                    .unless(given.len() <= packed.len().next_multiple_of(16))?;
-                let common = given.len().min(packed.len());
-                packed[..common].copy_from_slice(&given[..common]);
+                let start = packed.get_mut(..given.len()).ok_or(Code::LAUNCH_OUT_OF_RESOURCES)?;
+                start.copy_from_slice(given);
             }
         }
         Ok(packed)
@@ -173,12 +171,14 @@ impl Launch {
         let most_grid = [MAX_GRID_DIM_X, MAX_GRID_DIM_Y, MAX_GRID_DIM_Z];
         let most_block = [MAX_BLOCK_DIM_X, MAX_BLOCK_DIM_Y, MAX_BLOCK_DIM_Z];
         let most_shared = function.max_dynamic_shared(self.kernel.static_shared_bytes());
-        let bad_shape = || call::either(Code::INVALID_VALUE, Code::INVALID_CONFIGURATION);
         if !within(grid, most_grid) {
-            refuse(bad_shape(), format!("its grid is {grid:?}, and may be from 1 to {most_grid:?}"))
+            refuse(
+                Code::INVALID_VALUE,
+                format!("its grid is {grid:?}, and may be from 1 to {most_grid:?}"),
+            )
         } else if !within(block, most_block) || product(block) > MAX_THREADS_PER_BLOCK as u64 {
             let limit = format!("1 to {MAX_THREADS_PER_BLOCK} threads, within {most_block:?}");
-            refuse(bad_shape(), format!("its blocks are {block:?}, and may have {limit}"))
+            refuse(Code::INVALID_VALUE, format!("its blocks are {block:?}, and may have {limit}"))
         } else if let Some(required) = function.info.required_block().filter(|&it| it != block) {
             refuse(
                 Code::INVALID_VALUE,

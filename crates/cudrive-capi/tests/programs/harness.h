@@ -1,4 +1,5 @@
 // What the test programs share. Each prints the results of CUDA calls, and nothing that depends on the device's model.
+// The `.out` file beside each is what it printed on an H200, with driver 580 and nvcc 13.0.
 //
 // A program is a list of sections. Each runs in a process of its own, so that it starts with a fresh device, and may
 // lose it. With no argument all run, and their outputs are printed in order. With one, that section runs alone.
