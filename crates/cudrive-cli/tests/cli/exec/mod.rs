@@ -107,7 +107,7 @@ fn a_program_built_for_another_gpu_runs_and_its_bugs_fail_the_run() -> Outcome {
 
 fn a_program_built_elsewhere_is_told_to_be_rebuilt() -> Outcome {
     let shell = Shell::new();
-    shell.write("app.cu", include_str!("app.cu"));
+    shell.write("app.cu", include_str!("plain.cu"));
     let nvcc = cudrive::toolkit::nvcc()?;
     let builds = |line: &str| {
         let mut nvcc_command = Command::new(&nvcc);
@@ -117,13 +117,9 @@ fn a_program_built_elsewhere_is_told_to_be_rebuilt() -> Outcome {
     };
     builds("-gencode arch=compute_80,code=sm_80 -c app.cu");
     builds("-arch=sm_80 -nodlink app.o -o own_runtime");
-    shell.exits(
-        1,
-        "exec -- ./own_runtime right",
-        &["own_runtime holds NVIDIA's own", "rebuild it"],
-    );
+    shell.exits(1, "exec -- ./own_runtime", &["own_runtime holds NVIDIA's own", "rebuild it"]);
     shell.ok("exec -- g++ app.o -lcudart -o only_cubins");
-    shell.exits(1, "exec -- ./only_cubins right", &["only machine code", "rebuild it"]);
+    shell.exits(1, "exec -- ./only_cubins", &["only machine code", "rebuild it"]);
     Ok(())
 }
 
