@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::DeviceWorker;
-use super::replay::RunHistories;
+use super::run_history::RunHistories;
 use super::streams::UPLOADS;
 use super::transfer::SMALL_BYTES;
 use crate::engine::{Job, LockedPiece, Piece, add_to};

@@ -15,6 +15,7 @@ mod memory;
 mod recovery;
 mod replay;
 mod retire;
+mod run_history;
 mod stage;
 mod streams;
 mod timing;

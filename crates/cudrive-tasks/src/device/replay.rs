@@ -10,13 +10,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use cudrive::graph::GraphCache;
 use foldhash::{HashMap, HashSet};
 
 use super::DeviceWorker;
+use super::run_history::RunHistory;
 use super::streams::is_tiny;
 use crate::engine::{Job, Piece, Profile, TaskKind, add_to};
-use crate::model::{Charge, Places};
+use crate::model::Places;
 
 /// The size of a run. Its time is bounded too, since none of its tasks is done until all are.
 #[derive(Clone, Copy)]
@@ -55,11 +55,6 @@ const PROBED: u64 = 16;
 
 const MAX_KNOWN_TASKS: usize = 1 << 16;
 const MAX_ANCHORS: usize = 1 << 12;
-const MAX_CACHES: usize = 1 << 9;
-/// About how many different runs a cache remembers, and what that takes.
-const REMEMBERED_RUNS: usize = 8;
-const HOST_BYTES_PER_TASK: usize = 512;
-const MAX_GRAPH_BYTES: usize = 256 << 20;
 
 /// What is known of the tasks with one key, from the last that was issued alone.
 #[derive(Clone, Copy)]
@@ -68,56 +63,6 @@ pub(super) enum Known {
     Short(f32),
     /// It is long, or the host needs a receipt from it, which would end a graph.
     Alone,
-}
-
-/// What is known of the runs that start with one task.
-#[derive(Default)]
-struct RunHistory {
-    cache: GraphCache,
-    /// The length at which the last one lingered in vain.
-    natural_len: Option<usize>,
-    misses: u32,
-    /// About how many tasks the cache holds the work of, with or without a graph.
-    remembered_tasks: usize,
-    last_used: u64,
-    charge: Option<Charge>,
-}
-
-impl RunHistory {
-    /// What it takes on the device and on the host.
-    fn bytes(&self) -> usize {
-        self.cache.bytes() + self.remembered_tasks * HOST_BYTES_PER_TASK
-    }
-}
-
-/// The runs that a device has issued, by their first tasks' keys.
-#[derive(Default)]
-pub(super) struct RunHistories {
-    all: HashMap<u64, RunHistory>,
-    bytes: usize,
-}
-
-impl RunHistories {
-    pub fn clear(&mut self) {
-        *self = Self::default();
-    }
-
-    fn take(&mut self, key: u64) -> RunHistory {
-        let history = self.all.remove(&key).unwrap_or_default();
-        self.bytes -= history.bytes();
-        RunHistory { charge: None, ..history }
-    }
-
-    /// Forgets the least recently used until the bounds hold.
-    fn put(&mut self, key: u64, history: RunHistory) {
-        self.bytes += history.bytes();
-        self.all.insert(key, history);
-        while (self.all.len() > MAX_CACHES || self.bytes > MAX_GRAPH_BYTES)
-            && let Some((&oldest, _)) = self.all.iter().min_by_key(|(_, it)| it.last_used)
-        {
-            self.take(oldest);
-        }
-    }
 }
 
 #[derive(Default)]
@@ -177,8 +122,7 @@ impl Replay {
                 (0, self.missed_tasks.saturating_sub(run.len));
             return;
         }
-        let most = REMEMBERED_RUNS * FULL_RUN.tasks;
-        history.remembered_tasks = most.min(history.remembered_tasks + run.len);
+        history.remember(run.len, FULL_RUN.tasks);
         self.misses_in_a_row = self.misses_in_a_row.saturating_add(run.reaches(LONG_RUN).into());
         if run.has_large_tasks && run.len > 2 {
             (history.misses, self.missed_tasks) = (history.misses + 1, self.missed_tasks + run.len);
