@@ -13,6 +13,8 @@ const TIMEOUT: &str = "CUDRIVE_KERNEL_TIMEOUT";
 pub struct Settings {
     /// Whether to look for races, uninitialised reads and leaks.
     pub check: bool,
+    /// Whether a context outlives the faults that a GPU would not notice.
+    pub allows_faults: bool,
     /// The most threads that work on one launch. 0 means one for each core.
     pub workers: usize,
     pub timeout: Option<Duration>,
@@ -28,6 +30,9 @@ impl Settings {
         let visible = env::var("CUDA_VISIBLE_DEVICES");
         Ok(Settings {
             check: switch_from("CUDRIVE_CHECK").map_err(|it| it.to_string())?.unwrap_or(false),
+            allows_faults: switch_from("CUDRIVE_EXEC_ALLOW_FAULTS")
+                .map_err(|it| it.to_string())?
+                .unwrap_or(false),
             workers: number_from("CUDRIVE_CPU_WORKERS").map_err(|it| it.to_string())?.unwrap_or(0),
             timeout: value_of(TIMEOUT).map(|it| seconds(&it.to_string_lossy())).transpose()?,
             launches_block: value_of("CUDA_LAUNCH_BLOCKING").is_some_and(|it| it == "1"),

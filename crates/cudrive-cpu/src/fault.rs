@@ -10,6 +10,8 @@ use cudrive_ptx::wording::printable;
 pub enum FaultKind {
     /// An access outside every buffer and variable that the kernel may touch.
     OutOfBounds,
+    /// The same, where an [`Owner`](crate::Owner) says that a GPU's allocation would have padding.
+    InPadding,
     /// An access at an address that is no multiple of its size.
     Misaligned,
     /// An access to a dropped buffer or to memory that was given to `free`, or a bad `free`.

@@ -67,7 +67,7 @@ impl Machine {
             space: Mutex::default(),
             objects: RwLock::default(),
             conditions: Arc::default(),
-            heap: Heap::new(settings.heap_bytes, ownership.is_some()),
+            heap: Heap::new(settings.heap_bytes, ownership.as_ref().map(|it| it.owner)),
             stamps: Arc::default(),
             pool: Pool::new(workers - 1),
             ownership,
@@ -85,7 +85,7 @@ impl Machine {
         ownership.map_or(0, |it| it.to_host)
     }
 
-    /// The address that kernels have for a variable that the host may not use.
+    /// The address that kernels have for memory that the host may not use.
     pub(crate) fn alias_of(&self, host: u64) -> u64 {
         host.wrapping_sub(self.ownership.as_ref().map_or(0, |it| it.to_host))
     }
@@ -98,6 +98,21 @@ impl Machine {
     /// Changes that, for the kernels that modules give from now on.
     pub fn set_stack_bytes(&self, bytes: usize) {
         self.stack_bytes.store(bytes, Relaxed);
+    }
+
+    /// Whether a host address lies in the heap of `malloc`.
+    pub fn is_in_heap(&self, host: u64) -> bool {
+        self.heap.contains(host)
+    }
+
+    /// A kernel's `malloc`.
+    pub(crate) fn malloc(&self, bytes: u64) -> Option<u64> {
+        self.heap.allocate(bytes).map(|host| self.alias_of(host))
+    }
+
+    /// A kernel's `free`, which tells whether the address was a live allocation's.
+    pub(crate) fn free_malloced(&self, address: u64) -> bool {
+        self.heap.free(address.wrapping_add(self.to_host(address)))
     }
 
     /// How many times kernels have allocated from `malloc`'s heap.

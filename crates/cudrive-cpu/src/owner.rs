@@ -13,7 +13,7 @@ use std::ops::Range;
 /// What [`allocate`](Self::allocate) gives holds zeros, is valid for reads and writes until it is
 /// [released](Self::release), and has no other use meanwhile.
 pub unsafe trait Owner: Debug + Sync {
-    /// The host address of memory for modules' variables, which has an [alias](Ownership::aliases).
+    /// The host address of memory for modules' variables or the heap, which has an [alias](Ownership::aliases).
     fn allocate(&self, bytes: usize) -> Option<u64>;
 
     /// Takes back what `allocate` gave.
@@ -40,6 +40,8 @@ pub struct Description {
     pub place: String,
     /// Whether it is within memory that has been freed.
     pub is_freed: bool,
+    /// Whether it is past an allocation's end, but within the padding that a GPU would have given that.
+    pub is_in_padding: bool,
 }
 
 /// An owner, and the second addresses that it gives to some memory.

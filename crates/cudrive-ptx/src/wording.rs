@@ -26,7 +26,11 @@ impl Module {
         let position =
             |at: SourcePosition| format!("{}:{}", self.file(at.file).unwrap_or("?"), at.line);
         let inlined = loc.inlined_at.map(|call| format!(", inlined at {}", position(call)));
-        position(loc.at) + &inlined.unwrap_or_default()
+        let own = position(loc.at);
+        // The folder of a toolkit's header would push the caller's line out of sight.
+        let short =
+            own.rsplit_once("/../include/").filter(|_| inlined.is_some()).map_or(&*own, |it| it.1);
+        format!("{short}{}", inlined.unwrap_or_default())
     }
 
     /// `PTX line 32: ld.global.u32 %r2, [%rd4];`

@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use parking_lot::Mutex;
+
 use crate::abi::{Code, Result, call};
 
 #[derive(Debug, Default)]
@@ -15,6 +17,8 @@ pub struct Health {
     fault: OnceLock<Code>,
     /// What calls fail with, once a fault has been noticed or the context is ending.
     refusal: OnceLock<Code>,
+    /// A fault that only the next call to notice faults fails with.
+    passing: Mutex<Option<Code>>,
     started: AtomicU64,
     /// Set by a fault, and as the context ends. Running kernels watch it.
     stop: AtomicBool,
@@ -26,6 +30,11 @@ impl Health {
         let is_first = self.fault.set(code).is_ok();
         self.stop.store(true, Release);
         is_first
+    }
+
+    /// Fails one wait, and lets the context go on.
+    pub fn fail_once(&self, code: Code) {
+        self.passing.lock().get_or_insert(code);
     }
 
     /// Takes no more calls. The work that it has goes on.
@@ -61,9 +70,11 @@ impl Health {
         self.refusal.get().map_or(Ok(()), |&code| Err(code))
     }
 
-    /// Fails if there has been a fault, as every call will from now on.
+    /// Fails if there has been a fault, as every call will from now on unless it [passes](Self::fail_once).
     pub fn notice(&self) -> Result {
-        let Some(&code) = self.fault.get() else { return Ok(()) };
+        let Some(&code) = self.fault.get() else {
+            return self.passing.lock().take().map_or(Ok(()), Err);
+        };
         self.close(code);
         Err(code)
     }

@@ -13,6 +13,8 @@ use crate::report::{self, Site, count, output};
 const LISTED_LEAKS: usize = 10;
 /// How far past registered memory an access still counts as an overrun of it.
 const OVERRUN: u64 = 64;
+/// A GPU rounds each allocation up to this.
+const GPU_GRANULE: u64 = 512;
 
 /// `252 bytes of device memory from cudaMalloc at app.cu:12`
 pub fn name(allocation: &Allocation) -> String {
@@ -41,6 +43,11 @@ pub fn name(allocation: &Allocation) -> String {
 /// Where an access lies, relative to the nearest allocation.
 pub(super) fn place(address: u64, bytes: u64) -> String {
     let host = host_address(address);
+    if super::machine().is_in_heap(host) {
+        return format!(
+            "address {address:#x}, which is from a kernel's malloc, and only kernels can use"
+        );
+    }
     match (Owner::description(host, bytes), table::find(address)) {
         (Some(description), _) => description.place,
         (None, Some(it)) => describe_near(address, bytes, &it.range(), &name(&it)),
@@ -96,6 +103,10 @@ impl Owner {
             wrapped.filter_map(|size| wording::describe_wrapped(host, &range, size, &name)).next();
         Some(Description {
             is_freed: range.contains(&host) && !allocation.is_open(),
+            is_in_padding: allocation.is_open()
+                && range.start <= host
+                && host.saturating_add(bytes) - range.start
+                    <= (range.end - range.start).next_multiple_of(GPU_GRANULE),
             place: place.unwrap_or_else(|| describe_near(host, bytes, &range, &name)),
         })
     }

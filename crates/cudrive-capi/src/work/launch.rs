@@ -238,6 +238,7 @@ impl Launch {
         let code = match error.kind() {
             FaultKind::Interrupted => return,
             FaultKind::OutOfBounds
+            | FaultKind::InPadding
             | FaultKind::FreedMemory
             | FaultKind::NullPointer
             | FaultKind::ReadOnly
@@ -249,6 +250,15 @@ impl Launch {
             FaultKind::OutOfMemory => Code::LAUNCH_OUT_OF_RESOURCES,
             _ => Code::LAUNCH_FAILED,
         };
-        fault(context, code, error);
+        let is_missed_by_gpus = matches!(
+            error.kind(),
+            FaultKind::InPadding | FaultKind::Race | FaultKind::Uninitialized
+        );
+        if is_missed_by_gpus && context.settings.allows_faults {
+            report::bug(error);
+            context.health.fail_once(code);
+        } else {
+            fault(context, code, error);
+        }
     }
 }

@@ -39,6 +39,8 @@ pub fn variables(
     if options.check {
         all.push(("CUDRIVE_CHECK", "1".into()));
     }
+    // It is always set, since this may be running within another `cudrive exec`.
+    all.push(("CUDRIVE_EXEC_ALLOW_FAULTS", u8::from(options.allow_faults).to_string().into()));
     if let Some(timeout) = options.timeout {
         all.push(("CUDRIVE_KERNEL_TIMEOUT", timeout.as_secs_f64().to_string().into()));
     }

@@ -68,9 +68,13 @@ impl LaunchMemory<'_> {
         }
     }
 
-    /// Variables are described here, where all their names are known.
+    /// Variables and the heap are described here, where all their names and blocks are known.
     fn ask_owner(&self, host: u64, bytes: u64) -> Option<Description> {
-        self.program.machine.owner().filter(|_| !self.is_by_variable(host))?.describe(host, bytes)
+        let machine = &self.program.machine;
+        machine
+            .owner()
+            .filter(|_| !self.is_by_variable(host) && !machine.is_in_heap(host))?
+            .describe(host, bytes)
     }
 
     /// Whether a host address is in a variable, or in the gaps around one.
@@ -102,15 +106,16 @@ impl LaunchMemory<'_> {
             let place = wording::describe_null(address, empty.map(|it| it.position));
             return (FaultKind::NullPointer, place);
         }
-        if machine.heap.contains(address) && machine.heap.around(address).is_none() {
+        let host = address.wrapping_add(machine.to_host(address));
+        if machine.heap.contains(host) && machine.heap.around(host).is_none() {
             return (
                 FaultKind::FreedMemory,
                 format!("address {address:#x}, which malloc does not have in use"),
             );
         }
-        let host = address.wrapping_add(machine.to_host(address));
-        if let Some(Description { place, is_freed }) = self.ask_owner(host, bytes) {
-            return (if is_freed { FaultKind::FreedMemory } else { FaultKind::OutOfBounds }, place);
+        if let Some(Description { place, is_freed, is_in_padding }) = self.ask_owner(host, bytes) {
+            let outside = if is_in_padding { FaultKind::InPadding } else { FaultKind::OutOfBounds };
+            return (if is_freed { FaultKind::FreedMemory } else { outside }, place);
         }
         let dropped = match self.buffer(address) {
             _ if machine.owner().is_some() => None,

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::Block;
+use crate::owner::Owner;
 
 /// The size of a GPU's heap by default.
 const DEFAULT_CAPACITY: u64 = 8 << 20;
@@ -28,6 +29,7 @@ pub(crate) struct Heap {
     capacity: AtomicU64,
     /// The capacity that its arena has room for, if that is more.
     room: u64,
+    owner: Option<&'static dyn Owner>,
     arena: OnceLock<Option<Block>>,
     state: Mutex<State>,
 }
@@ -43,10 +45,11 @@ struct State {
 }
 
 impl Heap {
-    pub fn new(capacity: Option<usize>, may_grow: bool) -> Heap {
+    /// With an owner, it lies in that one's memory, and may be resized after its first use.
+    pub fn new(capacity: Option<usize>, owner: Option<&'static dyn Owner>) -> Heap {
         let capacity = capacity.map_or(DEFAULT_CAPACITY, |bytes| bytes as u64).into();
-        let room = if may_grow { ROOM_TO_GROW } else { 0 };
-        Heap { capacity, room, arena: OnceLock::new(), state: Mutex::default() }
+        let room = if owner.is_some() { ROOM_TO_GROW } else { 0 };
+        Heap { capacity, room, owner, arena: OnceLock::new(), state: Mutex::default() }
     }
 
     pub fn capacity(&self) -> u64 {
@@ -70,8 +73,10 @@ impl Heap {
 
     /// `None` if the host refuses it.
     pub fn arena(&self) -> Option<&Block> {
-        let allocate =
-            || Block::allocate(self.capacity().max(self.room).checked_add(SLACK)?.try_into().ok()?);
+        let allocate = || {
+            let bytes = self.capacity().max(self.room).checked_add(SLACK)?;
+            Block::from_owner(self.owner, bytes.try_into().ok()?, GRANULE as usize)
+        };
         self.arena.get_or_init(allocate).as_ref()
     }
 

@@ -119,6 +119,10 @@ impl JobQueue {
         self.state.lock().failures.report()
     }
 
+    pub fn has_failure_to_take(&self) -> bool {
+        self.state.lock().first_failure.is_some()
+    }
+
     pub fn take_failure(&self) -> Option<Failure> {
         self.state.lock().first_failure.take()
     }

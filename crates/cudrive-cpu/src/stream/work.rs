@@ -145,6 +145,12 @@ impl Stream {
         });
     }
 
+    /// Calls `function` after the work so far, unless some has failed since the last [`after`](Self::after).
+    pub fn call_unless_failed(&self, function: impl FnOnce() + Send + 'static) {
+        let queue = self.queue.clone();
+        self.call(move |_| _ = (!queue.has_failure_to_take()).then(function));
+    }
+
     /// Adds a copy between addresses of the device.
     ///
     /// # Safety

@@ -14,7 +14,7 @@ __global__ void reverse(int* values, bool waits) {
 __global__ void spin(volatile int* values) {
     while (values[0] == 0) {}
 }
-
+__global__ void allocate(int** out);
 // As Numba's `grid.sync()` does it. Each block reads what the next one wrote.
 __global__ void rotate(int* values) {
     auto grid = cudaCGGetIntrinsicHandle(cudaCGScopeGrid);
@@ -30,10 +30,18 @@ int main(int, char** arguments) {
     cudaMalloc(&values, bytes);
     cudaMemcpy(values, host, bytes, cudaMemcpyHostToDevice);
     void* pointer = &values;
+    if (is("heap")) {
+        allocate<<<1, 1>>>((int**)values);
+        cudaMemcpy(&values, values, sizeof values, cudaMemcpyDeviceToHost);
+        return *values;
+    }
     if (is("spin")) spin<<<1, 1>>>(values);
     else if (is("rotate")) cudaLaunchCooperativeKernel(rotate, 4, 64, &pointer);
-    else reverse<<<1, is("right") ? 4 : 64>>>(values, !is("race"));
+    else reverse<<<1, is("right") ? 4 : 64>>>(values + (is("wild") ? 128 : 0), !is("race"));
     cudaMemcpy(host, values, bytes, cudaMemcpyDeviceToHost);
     cudaFree(values);
     printf("%d %d %d %d\n", host[0], host[1], host[2], host[3]);
+    if (is("overrun") || is("wild")) printf("then %d\n", cudaDeviceSynchronize());
 }
+
+__global__ void allocate(int** out) { *out = new int(0); }

@@ -100,8 +100,22 @@ fn a_program_built_for_another_gpu_runs_and_its_bugs_fail_the_run() -> Outcome {
         &[fault[0], "`sh` exited with 0"],
     );
     shell.exits(5, "exec -- sh -c ./app~overrun;~exit~5", &fault[..2]);
-    shell.exits(0, "exec --allow-faults -- ./app overrun", &fault[..2]);
+    // A GPU would not notice the first, so the context lives on, and only that launch's copy fails.
+    assert_eq!(
+        shell.exits(0, "exec --allow-faults -- ./app overrun", &fault[..2]).out,
+        "0 1 2 3\nthen 0\n"
+    );
+    assert_eq!(
+        shell.exits(0, "exec --allow-faults -- ./app wild", &fault[..1]).out,
+        "0 1 2 3\nthen 700\n"
+    );
+    assert_eq!(shell.exits(1, "exec -- ./app overrun", &[]).out, "0 1 2 3\nthen 700\n");
     shell.exits(1, "exec --timeout 0.1 -- ./app spin", &["timed out"]);
+    shell.exits(
+        1,
+        "exec -- sh -c ./app~heap;~true",
+        &["the host read device memory", "a kernel's malloc"],
+    );
     shell.ok("exec -- ./app race");
     shell.exits(1, "exec --check -- ./app race", &["race"]);
     Ok(())

@@ -17,7 +17,7 @@ const MAX_QUOTED: usize = 1024;
 
 impl Gang<'_> {
     pub(super) fn builtin(&mut self, builtin: Builtin) -> ExecResult {
-        let (inst, heap) = (self.inst(), &self.grid.memory.program.machine.heap);
+        let (inst, machine) = (self.inst(), &self.grid.memory.program.machine);
         let mut text = Vec::new();
         for lane in self.active.lanes.lanes() {
             let words: [u64; 8] = std::array::from_fn(|index| {
@@ -55,7 +55,7 @@ impl Gang<'_> {
                     return Err(fault);
                 }
                 Builtin::Malloc => {
-                    let address = heap.allocate(a);
+                    let address = machine.malloc(a);
                     self.heap_ran_out |= address.is_none();
                     address.unwrap_or(0)
                 }
@@ -71,7 +71,7 @@ impl Gang<'_> {
     }
 
     pub(super) fn free(&self, lane: usize, address: u64) -> ExecResult {
-        if address == 0 || self.grid.memory.program.machine.heap.free(address) {
+        if address == 0 || self.grid.memory.program.machine.free_malloced(address) {
             return Ok(());
         }
         let what =

@@ -38,7 +38,7 @@ impl Gang<'_> {
         words: [u64; 8],
     ) -> ExecResult<u64> {
         let ([a, b, c, d, e, f, g, h], grid) = (words, self.grid);
-        let heap = &grid.memory.program.machine.heap;
+        let machine = &grid.memory.program.machine;
         let status = match function {
             Runtime::GetParameterBuffer => {
                 let child = self.child(lane, a, sizes(b, c), sizes(d, e), f as u32)?;
@@ -60,7 +60,7 @@ impl Gang<'_> {
             Runtime::Create => self.write_result(lane, a, &HANDLE.to_le_bytes())?,
             Runtime::Order => SUCCESS,
             Runtime::Number(number) => self.write_result(lane, a, &number.to_le_bytes())?,
-            Runtime::Malloc => match heap.allocate(b) {
+            Runtime::Malloc => match machine.malloc(b) {
                 Some(address) => self.write_result(lane, a, &address.to_le_bytes())?,
                 None => MEMORY_ALLOCATION,
             },
