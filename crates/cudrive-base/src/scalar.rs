@@ -61,6 +61,26 @@ impl ScalarType {
         None
     }
 
+    /// The type of each part of `T`, if that is a complex number or a short array of wide numbers.
+    #[cfg(feature = "half")]
+    fn of_parts<T: 'static>() -> Option<Self> {
+        use std::any::TypeId;
+        fn has_parts<T: 'static, P: 'static>() -> bool {
+            let arrays = [
+                TypeId::of::<[P; 1]>(),
+                TypeId::of::<[P; 2]>(),
+                TypeId::of::<[P; 3]>(),
+                TypeId::of::<[P; 4]>(),
+            ];
+            arrays.contains(&TypeId::of::<T>())
+                || TypeId::of::<T>() == TypeId::of::<num_complex::Complex<P>>()
+        }
+        macro_rules! first_match {
+            ($($part:ty),*) => { None$(.or(Self::of::<$part>().filter(|_| has_parts::<T, $part>())))* };
+        }
+        first_match!(f32, f64, half::f16, half::bf16, i32, u32, i64, u64)
+    }
+
     #[doc(hidden)]
     pub const fn name(self) -> &'static str {
         match self {
@@ -103,6 +123,7 @@ pub struct Element {
 struct RustType {
     name: fn() -> &'static str,
     id: fn() -> std::any::TypeId,
+    part: fn() -> Option<ScalarType>,
 }
 
 #[cfg(feature = "half")]
@@ -113,13 +134,23 @@ impl Element {
         Self {
             scalar: ScalarType::of::<T>(),
             size: size_of::<T>(),
-            rust_type: &RustType { name: std::any::type_name::<T>, id: std::any::TypeId::of::<T> },
+            rust_type: &RustType {
+                name: std::any::type_name::<T>,
+                id: std::any::TypeId::of::<T>,
+                part: ScalarType::of_parts::<T>,
+            },
         }
     }
 
     /// The type's name in Rust.
     pub fn name(&self) -> &'static str {
         self.scalar.map_or_else(self.rust_type.name, ScalarType::name)
+    }
+
+    /// Whether it is a complex number or a short array whose parts would be misread as this float type.
+    /// Integers and bytes are how kernels move any data, so they misread nothing.
+    pub fn is_misread_as(&self, wanted: ScalarType) -> bool {
+        wanted.is_float() && (self.rust_type.part)().is_some_and(|part| part != wanted)
     }
 
     /// The type's id in Rust.

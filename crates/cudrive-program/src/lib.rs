@@ -47,7 +47,7 @@ pub mod internal {
     pub use crate::compile::fuzzing;
     pub use crate::program::{
         Declared, ElementType, Format, ImageParameter, Member, MemberType, ParameterType, Passing,
-        StructLayout, VariableUse, VariableUsers, demangle_quoted, fatbin_length, lookup,
-        name_in_source, ptx_in_fatbin,
+        StructLayout, VariableUse, VariableUsers, VectorCalls, demangle_quoted, fatbin_length,
+        lookup, name_in_source, ptx_in_fatbin,
     };
 }

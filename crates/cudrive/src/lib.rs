@@ -25,7 +25,7 @@
 //! | load PTX, a cubin or a fatbin | [`Context::load_ptx`], [`Program`], [`Module`] |
 //! | compile CUDA C++ | [`Source`], [`Context::compile`] |
 //! | hold and move data | [`Buffer`], [`View`], [`Pinned`], [`Managed`], [`Stream::upload`] |
-//! | launch | [`Stream::launch`], [`Grid`], [`Arg`] |
+//! | launch | [`Stream::run`], [`Stream::launch`], [`Grid`], [`Arg`] |
 //! | check a struct against C++, or generate typed methods | [`CppType`](trait@CppType), [`typed`] |
 //! | wait, time and await | [`Stream`], [`Event`], [`Completion`], [`Transfer`] |
 //! | compute on n-dimensional arrays | [`array`](mod@array), and `blas` and `fft` with those features |
@@ -40,7 +40,7 @@
 //! | use Hopper's clusters and TMA | [`Grid::cluster`], [`array::TensorMap`] |
 //! | name work for a profiler | [`profile`] |
 //!
-//! Only running your own C++ or PTX, and importing a raw handle or a GL loader, are `unsafe`.
+//! Only running code with no guards, and trusting a handle, memory or a GL loader from elsewhere, are `unsafe`.
 //! Everything else is safe, in any order of drops and from any thread.
 
 // The core knows no library, so it cannot tell which of its functions the chosen features leave unused.

@@ -103,7 +103,7 @@ pub fn parse_all(words: &[String], program: &Path) -> Result<Vec<Argument>> {
 }
 
 impl Argument {
-    fn parse(word: &str) -> Result<Self> {
+    pub fn parse(word: &str) -> Result<Self> {
         let (prefix, rest) = word.split_once(':').unwrap_or_default();
         if let Some(element) = parse_type(prefix).filter(|_| !is_bf16_file(word)) {
             return Scalar::of_type(element, rest).map(Self::Typed);

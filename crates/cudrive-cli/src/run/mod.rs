@@ -10,6 +10,7 @@ mod options;
 mod report;
 mod scalar;
 mod values;
+mod variables;
 mod watch;
 
 use std::io::{self, Write};
@@ -31,6 +32,7 @@ pub fn main(options: &Options) -> Result<()> {
     let name = options.words.first().map(String::as_str).filter(|it| argument::is_kernel_name(it));
     let arguments =
         argument::parse_all(&options.words[usize::from(name.is_some())..], &options.file)?;
+    let settings = variables::parse_all(&options.set)?;
     let input = Input::read(&options.file, name, &options.compile)?;
     let mut out = report_stream(&arguments, options.json)?;
 
@@ -44,6 +46,7 @@ pub fn main(options: &Options) -> Result<()> {
     let info = input::choose_kernel(&program, name)?;
     let kernel = context.load(&program)?.kernel(info.symbol())?;
     let stream = context.stream()?;
+    variables::set_all(&settings, kernel.module(), &stream, options.seed)?;
     let values =
         (0..arguments.len()).map(|index| prepare(&arguments, index, info, &stream, options.seed));
     let values = values.collect::<Result<Vec<_>>>()?;

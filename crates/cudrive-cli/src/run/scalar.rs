@@ -75,6 +75,10 @@ fn range_of(integer: ScalarType) -> RangeInclusive<i128> {
 }
 
 impl Scalar {
+    pub fn contents(&self) -> (Option<ScalarType>, &[u8]) {
+        (self.element, &self.bytes)
+    }
+
     /// Reads what follows `i32:` and the like.
     pub fn of_type(element: ScalarType, text: &str) -> Result<Self> {
         match element {

@@ -10,7 +10,7 @@ pub fn all() -> Vec<cudrive_testkit::Case> {
         gpu: a_gpus_first_launch_is_guarded;
         each: faults_name_the_source_line, the_default_grid_covers_the_largest_buffer, shared_memory_is_passed_on,
             repeats_start_afresh, json_stays_clean_when_the_kernel_prints, a_timeout_ends_the_run,
-            closed_pipes_are_no_failure, a_whole_program_runs, the_default_grid_follows_the_shape;
+            closed_pipes_are_no_failure, a_whole_program_runs, constants_of_the_host_code_must_be_set, the_default_grid_follows_the_shape;
         host: the_stack_and_the_heap_can_be_raised, bf16_goes_through_files_as_f32,
             check_finds_a_race;
     };
@@ -135,6 +135,32 @@ fn a_whole_program_runs(context: &Context) -> Outcome {
     assert_eq!(shell.values(line), json!([41]));
     let parts = ["main.cu has host code, and there is no nvcc", "main.cu(3)", "CUDRIVE_NVCC"];
     shell.with("CUDRIVE_NVCC", "gone").refuses(line, &parts);
+    Ok(())
+}
+
+fn constants_of_the_host_code_must_be_set(context: &Context) -> Outcome {
+    let shell = Shell::on(context);
+    shell.write(
+        "table.cu",
+        "namespace ns { __constant__ float w[2]; } __constant__ int unset; __device__ int more;
+        __global__ void weigh(float* y) { *y = 2 * ns::w[1] + unset + more; }
+        __global__ void other(float* y) { *y = 1 + unset; }
+        int main() { float h[] = {3, 4}; cudaMemcpyToSymbol(ns::w, h, 8); }",
+    );
+    shell.exits(0, "compile table.cu --arch sm_75 -o table.ptx", &[]);
+    let line = "run table.ptx weigh out:f32:1";
+    shell.refuses(line, &["`ns::w`", "cudaMemcpyToSymbol", "8 bytes", "--set"]);
+    assert_eq!(shell.values(&format!("{line} --set w=iota:f32:2 --set more=i32:5")), json!([7.0]));
+    assert_eq!(shell.values("run table.ptx other out:f32:1"), json!([1.0]));
+    for (setting, words) in [
+        ("w=iota:f32:3", "has 8 bytes, and 12"),
+        ("w=f64:1", "holds f32, and f64"),
+        ("nothing=f32:1", "nothing"),
+        ("w=out:f32:2", "write it like"),
+        ("w", "write it like"),
+    ] {
+        shell.refuses(&format!("{line} --set {setting}"), &[words]);
+    }
     Ok(())
 }
 

@@ -6,6 +6,9 @@ namespace cudrive {
 
 // Take it by value. Going past the capacity writes nothing: it leaves a status, which the host's
 // next read turns into an error with the capacity that was needed.
+//
+// `set`, `resize` and `push` each name a register, by which the host tells whether a kernel can uncover
+// elements that it has not written. That costs no instruction.
 template <class T>
 class Vec {
 public:
@@ -26,6 +29,7 @@ public:
 
     // Writes an element, and leaves the length alone. False if `index` is past the capacity.
     __device__ bool set(Size index, const T& value) const {
+        asm volatile("{ .reg .b32 cudrive_vec_set; mov.u32 cudrive_vec_set, 0; }");
         if (index >= capacity_) {
             overflow(index < MAX_NEEDED ? index + 1 : MAX_NEEDED);
             return false;
@@ -36,6 +40,7 @@ public:
 
     // Sets the length. Call it from one thread, or with one value, and not concurrently with `push`.
     __device__ void resize(Size length) const {
+        asm volatile("{ .reg .b32 cudrive_vec_resize; mov.u32 cudrive_vec_resize, 0; }");
         header_->length = length;
         if (length > capacity_) overflow(length);
     }
@@ -43,7 +48,8 @@ public:
     // Appends, in no particular order among threads, with one atomic for each warp.
     __device__ bool push(const T& value) const {
         unsigned earlier, peers = 0;
-        asm("mov.u32 %0, %%lanemask_lt;" : "=r"(earlier));
+        asm("{ .reg .b32 cudrive_vec_push; mov.u32 cudrive_vec_push, %%lanemask_lt; mov.u32 %0, cudrive_vec_push; }"
+            : "=r"(earlier));
         // The active lanes may be pushing to different vectors, so group them by vector.
         const unsigned active = __activemask();
         for (unsigned rest = active; rest != 0;) {

@@ -74,6 +74,13 @@ impl Contents {
                 known.max_threads =
                     known.max_threads.zip(kernel.max_threads).map(|(a, b)| a.max(b));
                 known.required_block.take_if(|block| Some(*block) != kernel.required_block);
+                // Only PTX tells these.
+                known.vector_calls.pushes |= kernel.vector_calls.pushes;
+                known.vector_calls.resizes |= kernel.vector_calls.resizes;
+                known.vector_calls.sets |= kernel.vector_calls.sets;
+                if known.host_constants.is_empty() {
+                    known.host_constants = std::mem::take(&mut kernel.host_constants);
+                }
                 if other.arch == self.arch && kernel.registers().is_some() {
                     known.resources = kernel.resources;
                 }

@@ -1,5 +1,6 @@
 //! The descriptions of a program's kernels and variables.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::cpp;
@@ -19,6 +20,25 @@ pub struct KernelInfo {
     pub(super) max_threads: Option<u32>,
     pub(super) required_block: Option<[u32; 3]>,
     pub(super) grid_counts_clusters: bool,
+    pub(super) vector_calls: VectorCalls,
+    pub(super) host_constants: Vec<String>,
+}
+
+/// The methods of `cudrive::Vec` that a kernel is known to call. Each names a register after itself.
+#[derive(Clone, Copy, Debug, Default)]
+#[doc(hidden)]
+pub struct VectorCalls {
+    pub pushes: bool,
+    pub resizes: bool,
+    pub sets: bool,
+}
+
+impl VectorCalls {
+    pub(super) fn among(names: &HashSet<&str>) -> Self {
+        let [pushes, resizes, sets] = ["cudrive_vec_push", "cudrive_vec_resize", "cudrive_vec_set"]
+            .map(|it| names.contains(it));
+        Self { pushes, resizes, sets }
+    }
 }
 
 /// What a kernel uses once it is compiled for one architecture.
@@ -43,6 +63,8 @@ impl KernelInfo {
             max_threads,
             required_block,
             grid_counts_clusters,
+            vector_calls: VectorCalls::default(),
+            host_constants: Vec::new(),
         };
         if let Some(types) = types {
             kernel.apply_cpp_types(&types);
@@ -122,6 +144,17 @@ impl KernelInfo {
     /// Whether a launch's grid counts its clusters and not its blocks, by `__block_size__` or `.blocksareclusters`.
     pub fn grid_counts_clusters(&self) -> bool {
         self.grid_counts_clusters
+    }
+
+    #[doc(hidden)]
+    pub fn vector_calls(&self) -> VectorCalls {
+        self.vector_calls
+    }
+
+    /// The symbols of the constants that it reads, and that its source's host code would have filled.
+    #[doc(hidden)]
+    pub fn host_constants(&self) -> &[String] {
+        &self.host_constants
     }
 
     /// Two lines: the signature, and `^^^` under a parameter, or under `)` if there is none such.

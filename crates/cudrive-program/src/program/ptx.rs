@@ -3,10 +3,10 @@
 use cudrive_ptx::{Function, Linkage, Module, Space, Type, Variable};
 
 use super::contents::{Contents, invalid};
-use super::info::{KernelInfo, thread_count};
+use super::info::{KernelInfo, VectorCalls, thread_count};
 use super::parameter::{MAX_PARAMETER_BYTES, ParameterInfo, ParameterKind};
 use super::references::References;
-use super::signatures;
+use super::{host_constants, signatures};
 use crate::{Arch, Error, Result, ScalarType, text};
 
 const _: () = assert!(text::MAX_BYTES == cudrive_ptx::MAX_BYTES, "messages name one limit");
@@ -18,6 +18,7 @@ pub(super) fn read(name: &str, text: &str) -> Result<(Contents, Module)> {
     let module = cudrive_ptx::parse(text).map_err(|error| not_ptx(name, text, &error))?;
     let mut contents = Contents::new(Arch::from_number(module.target.sm));
     let references = References::of(&module);
+    let constants = host_constants::of(&module);
     // Following each kernel's calls is quadratic at worst, so the whole search gets a linear budget.
     let mut budget = text.len();
     for function in module.kernels() {
@@ -26,7 +27,11 @@ pub(super) fn read(name: &str, text: &str) -> Result<(Contents, Module)> {
         kernel.max_threads = function.tuning.max_threads.map(thread_count);
         kernel.required_block = function.tuning.required_threads;
         kernel.grid_counts_clusters = function.tuning.blocks_are_clusters;
-        kernel.resources.shared_bytes = references.shared_bytes(symbol, &mut budget);
+        if let Some(reached) = references.reached_by(symbol, &mut budget) {
+            kernel.resources.shared_bytes = references.shared_bytes(&reached);
+            kernel.vector_calls = VectorCalls::among(&reached);
+            kernel.host_constants = host_constants::among(&constants, &reached);
+        }
         contents.kernels.push(kernel);
     }
     for variable in &module.variables {

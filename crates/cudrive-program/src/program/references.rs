@@ -68,18 +68,21 @@ impl<'a> References<'a> {
         names
     }
 
-    /// The size of the shared variables that `kernel` can reach, laid out in the order of the text.
-    ///
-    /// It is `None` if the size overflows, or if the search uses up `budget`.
-    pub fn shared_bytes(&self, kernel: &'a str, budget: &mut usize) -> Option<usize> {
+    /// The names that `kernel` can reach, or `None` if the search uses up `budget`.
+    pub fn reached_by(&self, kernel: &'a str, budget: &mut usize) -> Option<HashSet<&'a str>> {
         let (mut seen, mut pending) = (HashSet::from([kernel]), vec![kernel]);
-        let mut variables = Vec::<&Variable>::new();
         while let Some(name) = pending.pop() {
             let Some(symbol) = self.symbols.get(name) else { continue };
             *budget = budget.checked_sub(symbol.mentions.len() + symbol.shared.len())?;
-            variables.extend(&symbol.shared);
             pending.extend(symbol.mentions.iter().filter(|&&name| seen.insert(name)));
         }
+        Some(seen)
+    }
+
+    /// The size of the shared variables among these names, laid out in the order of the text, unless it overflows.
+    pub fn shared_bytes(&self, reached: &HashSet<&'a str>) -> Option<usize> {
+        let symbols = reached.iter().filter_map(|name| self.symbols.get(name));
+        let mut variables = Vec::from_iter(symbols.flat_map(|it| &it.shared));
         variables.sort_unstable_by_key(|variable| variable.name.start);
         let end = variables.iter().try_fold(0u64, |end, variable| {
             let size = variable.size().checked_mul(variable.count.unwrap_or(1).into())?;

@@ -113,7 +113,7 @@ fn vec_in<T: Element>(allocation: &mut Allocation) -> &mut DeviceVec<T> {
 
 fn end_deferral<T: Element>(allocation: &mut Allocation) {
     let vec = vec_in::<T>(allocation);
-    let zeroed = if vec.cancel_zeroing() { vec.capacity() } else { 0 };
+    let zeroed = if vec.end_deferral() { vec.capacity() } else { 0 };
     allocation.mark_initialized(zeroed);
 }
 
@@ -154,31 +154,36 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
 
     /// It, for a kernel or an array operation that may change its length. The host no longer knows
     /// the length after this. Going past the capacity fails the task.
-    ///
-    /// If it is empty, or only the device knows its length, a kernel that lengthens it with
-    /// `resize` must write the elements that this adds.
     pub fn as_vec_mut(&mut self) -> Result<&mut DeviceVec<T>> {
         if let Some(len) = *self.len {
             self.initialize(len)?;
             self.allocation.set_len(self.stream, len)?;
         }
-        Ok(self.as_vec_to_fill())
+        Ok(self.lend())
     }
 
-    /// As [`as_vec_mut`](Self::as_vec_mut), for work that sets the length without looking at it: a
-    /// selection, or a kernel that calls `resize`. It starts with any length, which can save a
-    /// launch, unless it has been [cleared](Self::clear) for a kernel that calls `push`.
+    /// As [`as_vec_mut`](Self::as_vec_mut), for work that replaces its contents. It starts empty, unless this
+    /// task has begun to fill it already. A selection, or a kernel that calls `resize`, saves the launch that
+    /// empties it, so such a kernel must not rely on its length.
     pub fn as_vec_to_fill(&mut self) -> &mut DeviceVec<T> {
+        let (stream, is_being_filled) =
+            (self.stream, self.len.is_none() && self.end_deferral.is_some());
         if *self.len == Some(0) {
-            // If the stream refuses this, it also refuses the work that follows, which reports the
-            // error.
-            let _ = self.allocation.set_len(self.stream, 0);
+            // If the stream refuses this, it also refuses the work that follows, which reports the error.
+            let _ = self.allocation.set_len(stream, 0);
+        } else if !is_being_filled {
+            self.lend().defer_clearing(stream);
         }
+        self.lend()
+    }
+
+    /// Leaves its length, and the zeroing of its unwritten elements, to the `DeviceVec`.
+    fn lend(&mut self) -> &mut DeviceVec<T> {
         self.allocation.set_known_len(None);
         let (stream, start, len) = (self.stream, self.allocation.initialized(), self.len.take());
-        if start < self.capacity() && self.end_deferral.is_none() {
+        let is_new = self.end_deferral.replace(end_deferral::<T>).is_none();
+        if is_new && start < self.capacity() {
             self.vec_mut().defer_zeroing(stream, start, len);
-            self.end_deferral = Some(end_deferral::<T>);
         }
         self.vec_mut()
     }
@@ -235,15 +240,13 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     }
 
     /// Sets the length, up to the capacity. Elements that this uncovers are zeros, or hold what the
-    /// vector had there before, which includes what this task has written. If a kernel has decided
-    /// its length, this may wait for that.
+    /// vector had there before, which includes what this task has written.
     pub fn set_len(&mut self, len: usize) -> Result<()> {
         if len > self.capacity() {
             return Err(overflow(len, self.capacity()));
         }
-        if self.len.is_none() && self.end_deferral.is_none() && self.allocation.initialized() < len
-        {
-            self.allocation.mark_initialized(self.len()?);
+        if self.len.is_none() {
+            self.lend();
         }
         self.initialize(len)?;
         *self.len = Some(len);

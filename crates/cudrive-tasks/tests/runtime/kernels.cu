@@ -30,7 +30,7 @@ __global__ void keep(Vec values, unsigned divisor) {
     values.resize(kept);
 }
 
-__global__ void push(Vec values, unsigned value) { if (threadIdx.x == 0) values.push(value); }
+__global__ void push(Vec values, unsigned value) { if (threadIdx.x == 0 && value) values.push(value); }
 
 __global__ void resize(Vec values, Size len) { values.resize(len); }
 

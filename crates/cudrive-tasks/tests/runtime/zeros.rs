@@ -1,7 +1,7 @@
 //! Elements that a task does not write, and data that has none.
 
 use cudrive::Context;
-use cudrive::array::{ArrayOps, ArrayView};
+use cudrive::array::{Array, ArrayOps, ArrayView};
 use cudrive_tasks::{
     Codelet, ErrorKind, Matrix, Param, Read, ReadWrite, Runtime, Scratch, Value, Write,
 };
@@ -29,7 +29,7 @@ fn soil(runtime: &Runtime, len: usize) -> Outcome {
 }
 
 /// Each way for a task to write the first element alone, or none, and what that leaves of four.
-const WAYS: [&[u32]; 11] = [
+const WAYS: [&[u32]; 19] = [
     &[9, 0, 0, 0],
     &[0; 4],
     &[0; 2],
@@ -41,6 +41,14 @@ const WAYS: [&[u32]; 11] = [
     &[9, 0, 0],
     &[9, 0, 0],
     &[9, 0, 0],
+    &[0; 3],
+    &[9, 0, 0],
+    &[9, 0, 0, 0],
+    &[0; 3],
+    &[9],
+    &[9, 9, 0],
+    &[9, 9],
+    &[],
 ];
 
 fn skip() -> Codelet<(Write<Words>, Param<usize>)> {
@@ -77,6 +85,43 @@ fn skip() -> Codelet<(Write<Words>, Param<usize>)> {
                 kernels.run(stream, "push", (&mut *vec, 9_u32))?;
                 vec.set_len(stream, 3)?;
             }
+            11 => {
+                out.clear();
+                kernels.run(stream, "resize", (out.as_vec_mut()?, 3_u64))?;
+            }
+            12 => {
+                out.clear();
+                kernels.run(stream, "set_first", (out.as_vec_mut()?, 1_u64, 9_u32))?;
+                out.set_len(3)?;
+            }
+            13 => {
+                out.clear();
+                kernels.run(stream, "push", (out.as_vec_mut()?, 9_u32))?;
+                kernels.run(stream, "resize", (out.as_vec_mut()?, 4_u64))?;
+            }
+            14 => {
+                out.clear();
+                kernels.run(stream, "push", (out.as_vec_mut()?, 0_u32))?;
+                out.set_len(3)?;
+            }
+            15 => {
+                kernels.run(stream, "resize", (out.as_vec_mut()?, 2_u64))?;
+                out.set_len(2)?;
+                kernels.run(stream, "push", (out.as_vec_to_fill(), 9_u32))?;
+            }
+            16 => {
+                (0..2)
+                    .try_for_each(|_| kernels.run(stream, "push", (out.as_vec_to_fill(), 9_u32)))?;
+                out.truncate(1).and_then(|()| out.set_len(3))?;
+            }
+            17 => {
+                let (vec, mut left) = (out.as_vec_to_fill(), Array::full(stream, [], 2)?);
+                stream.repeat_while(&mut left, |stream, left| {
+                    kernels.run(stream, "push", (vec, 9_u32)).map_err(cudrive::Error::other)?;
+                    left.update(stream, |left| left - 1)
+                })?;
+            }
+            18 => _ = out.as_vec_to_fill(),
             _ => {
                 kernels.run(stream, "set_first", (out.as_vec_to_fill(), 1_u64, 9_u32))?;
                 out.set_len(3)?;

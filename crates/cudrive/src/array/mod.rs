@@ -25,7 +25,7 @@
 //! - Elementwise, integers wrap, division rounds towards zero, and division by zero gives 0. A sum, product
 //!   or scan that does not fit a type under 64 bits is an error, unless it is [`wrapping`](Reduction::wrapping).
 //! - Complex functions follow Annex G of the C standard for infinities, zeros and NaN.
-//! - Results repeat from run to run on one device.
+//! - Results repeat from run to run on one device, but for scatters and weighted counts that meet at an index.
 
 mod arg;
 mod assign;

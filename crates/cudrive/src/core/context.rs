@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
+use super::last_wait::LastWait;
 use super::memory::{Allocator, RetiredLists, Staging, report_returned_status};
 use super::recording::refuse_in_host_function;
 use super::slots::Slots;
@@ -36,6 +37,7 @@ pub(super) struct Shared {
     slots: Slots,
     /// The same context with no slots, for their values to hold. Holding this one would be a cycle.
     without_slots: OnceLock<Context>,
+    last_wait: Arc<LastWait>,
     device: Device,
     properties: Properties,
     pub health: Arc<Health>,
@@ -199,6 +201,7 @@ impl Context {
             Self::listed(Shared {
                 slots: Slots::default(),
                 without_slots: OnceLock::new(),
+                last_wait: own.last_wait.clone(),
                 device: own.device,
                 properties: own.properties.clone(),
                 health: own.health.clone(),
@@ -282,9 +285,11 @@ impl Context {
 
     fn around(backend: Arc<dyn Backend>, device: Device, options: &ContextOptions) -> Result<Self> {
         let properties = device.properties()?;
+        let health = Health::new(backend.capabilities());
         Ok(Self::listed(Shared {
             device,
-            health: Health::new(backend.capabilities()),
+            last_wait: Arc::new(LastWait { health: health.clone(), backend: backend.clone() }),
+            health,
             allocator: Allocator::new(backend.clone(), options, properties.total_memory())?.into(),
             staging: Staging::new(backend.clone(), options).into(),
             retired: Arc::default(),

@@ -9,6 +9,7 @@
 mod context;
 mod device;
 mod guard;
+mod last_wait;
 mod launch;
 mod memory;
 mod module;
@@ -21,7 +22,9 @@ mod stream;
 pub use context::Context;
 pub use device::Device;
 pub use guard::GuardedKernel;
-pub(crate) use launch::{BufferArg, Pointees, StructArg};
+#[cfg(feature = "gl")]
+pub(crate) use last_wait::print_unseen;
+pub(crate) use launch::{BufferArg, Pointees, StructArg, VectorArg};
 pub use launch::{Extent, Grid, RawArg};
 pub use memory::MemoryUsage;
 pub(crate) use memory::{

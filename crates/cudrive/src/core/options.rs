@@ -105,8 +105,8 @@ impl ContextOptions {
         Self { backend: Settings { early_starts: Some(early_starts), ..self.backend }, ..self }
     }
 
-    /// Makes the CPU device lose its context at the first fault, timeout or interrupt, as a GPU always
-    /// does. Every later call then fails with [`ContextLost`](ErrorKind::ContextLost). This tests, with
+    /// Makes the CPU device lose its context at the first fault, timeout or interrupt, as a GPU does
+    /// for a kernel with no guards. Every later call then fails with [`ContextLost`](ErrorKind::ContextLost). This tests, with
     /// no GPU, how a program recovers from that. Guarded kernels then run with their checks written in, as on a GPU.
     pub fn sticky_faults(self, sticky_faults: bool) -> Self {
         Self { backend: Settings { sticky_faults, ..self.backend }, ..self }

@@ -14,7 +14,7 @@ use super::context::{Claim, DeferredCleanup, GlContext};
 use super::object::Object;
 use super::store::Store;
 use crate::backend::{Direction, Graphics, MapHint, Queue, Registration, Route, Rows};
-use crate::core::{Allocation, Queued, Region, Work, ignoring_recordings};
+use crate::core::{Allocation, Queued, Region, Work, ignoring_recordings, print_unseen};
 use crate::image::{Storage, checked_layout};
 use crate::order::{Access, Entry};
 use crate::{Buffer, Context, Error, ErrorKind, Pinned, Result, Stream, fork};
@@ -447,6 +447,7 @@ impl Drop for Resource {
             return;
         }
         let _ = unmap(&mut [self]);
+        self.deferred_error.iter().for_each(print_unseen);
         // It is still mapped only if its GL context is not current.
         let claim = self.claim.take();
         let has_changes = self.registration().is_none() && self.copy_back().unwrap_or(false);

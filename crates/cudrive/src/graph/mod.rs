@@ -48,6 +48,9 @@ impl Context {
     /// Buffers that are made on it exist at once, and belong to the graph too, so each replay
     /// writes the same ones. The memory of one that is dropped meanwhile goes to later ones.
     ///
+    /// `work` runs once, so one that gives a variable from outside it a new buffer is refused: every replay
+    /// would read the old one.
+    ///
     /// Work that this thread puts on another stream runs at once. That is refused if it conflicts with
     /// what has been recorded, and the recording fails if it gets no work and other streams do.
     pub fn record(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
@@ -56,9 +59,7 @@ impl Context {
 
     /// As [`record`](Self::record), and also gives what `work` returns, such as arrays that it made.
     ///
-    /// Reading an array that an expression, a fill or a copy makes there is an error until the first
-    /// replay. A buffer from [`alloc`](Stream::alloc) that a kernel fills is unspecified until then, as
-    /// it is before any launch.
+    /// Reading one that the graph writes is an error until the first replay.
     pub fn record_with<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Graph, T)> {
         Recording::new(self, work).map(|(recording, result)| (Graph(recording), result))
     }

@@ -8,8 +8,8 @@
 //! | [`image.texture(sampler)?`](Image::texture) | `cudaTextureObject_t` | `cudrive::Texture<T, Rank>` |
 //! | `&image` to read, `&mut image` to write | `cudaSurfaceObject_t` | `cudrive::Surface<T, Rank>` |
 //!
-//! CUDA's two handle types are the same integer, so a launch cannot tell them apart, and only the
-//! CPU device notices a mix-up. The header's types are checked in full, and know their size.
+//! CUDA's two handle types are the same integer, so a launch cannot tell them apart, and only guards and the
+//! CPU device notice a mix-up. The header's types are checked in full, and know their size.
 //!
 //! ```
 //! use cudrive::image::{Image, Sampler};

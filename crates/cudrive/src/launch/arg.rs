@@ -3,7 +3,7 @@
 use bytemuck::{NoUninit, Pod};
 
 use crate::core::{BufferArg, RawArg};
-use crate::memory::{Buffer, Change, DeviceVec, Exported, View, ViewMut};
+use crate::memory::{Buffer, DeviceVec, Exported, View, ViewMut};
 
 /// Something that a kernel can take as a parameter. This trait is sealed.
 ///
@@ -25,7 +25,7 @@ use crate::memory::{Buffer, Change, DeviceVec, Exported, View, ViewMut};
 /// | any other [`Pod`] or [`NoUninit`] value | a struct of that size, passed by value. The fields of a [`CppType`](trait@crate::CppType) are checked too |
 ///
 /// Where the kernel's C++ types are known, a buffer of one built-in type is refused for a pointer
-/// to another, signs aside. [`Buffer::reinterpret`] says that you mean it.
+/// to another, signs aside, and so is one of `Complex` or short arrays for a pointer to another float. [`Buffer::reinterpret`] says that you mean it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
     note = "pass `&buffer`, `&mut buffer`, a view, a number, or a `#[repr(C)]` struct that derives `Pod`",
@@ -62,7 +62,6 @@ impl<T: Pod> Sealed for &DeviceVec<T> {
 
 impl<T: Pod> Sealed for &mut DeviceVec<T> {
     fn raw(&self) -> RawArg<'_> {
-        self.prepare_for(Change::Kernel);
         RawArg::of_struct(*self, true)
     }
 }

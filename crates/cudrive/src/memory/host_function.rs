@@ -14,7 +14,7 @@ impl Stream {
     /// [`Managed`](crate::Managed) buffer. It is ordered against other work on that, as a launch is.
     ///
     /// If the buffer comes from a fault, the function fails with that instead of being called. Where it may have a status,
-    /// this first waits to see, and reports that. A graph calls the function regardless.
+    /// this first waits to see, and reports that. In a graph, it is not called once that replay has failed.
     pub fn read_on_host<T: Pod, K: HostVisible>(
         &self,
         buffer: &Buffer<T, K>,

@@ -23,6 +23,7 @@ struct Fault {
     error: Error,
     is_reported: bool,
     is_taken: bool,
+    is_printed: bool,
 }
 
 impl Fault {
@@ -48,6 +49,7 @@ impl Faults {
             error,
             is_reported: false,
             is_taken: false,
+            is_printed: false,
         });
         self.has_any.store(true, Ordering::Release);
     }
@@ -66,6 +68,20 @@ impl Faults {
             .filter_map(|it| (!std::mem::replace(&mut it.is_reported, true)).then_some(&it.error));
         let Some(first) = new.next().cloned() else { return Ok(()) };
         Err(if new.count() > 0 { first.note("later work failed too") } else { first })
+    }
+
+    /// The first that has not been reported, taken or given here, up to a point or else on any stream.
+    pub fn first_unseen(&self, until: Option<&Point>) -> Option<Error> {
+        let (mut list, mut first) = (self.list.lock(), None);
+        for fault in list.iter_mut().filter(|it| until.is_none_or(|point| it.is_before(point))) {
+            if !(std::mem::replace(&mut fault.is_printed, true)
+                || fault.is_reported
+                || fault.is_taken)
+            {
+                first.get_or_insert_with(|| fault.error.clone());
+            }
+        }
+        first
     }
 
     /// Those up to a point that have not been taken, reported or not, each with its operation.

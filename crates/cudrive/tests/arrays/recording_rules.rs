@@ -1,15 +1,15 @@
 //! What a recording refuses, because its replays would not do what the code says.
 
-use cudrive::Context;
 use cudrive::ErrorKind::InvalidInput;
 use cudrive::array::{Array, ArrayOps};
+use cudrive::{Context, Grid, Source};
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
 pub fn cases() -> Vec<Case> {
     cases! {
         each: conflicting_work_on_another_stream, conflicting_guards, work_that_all_went_elsewhere,
             a_recording_within_a_recording, a_body_that_rebinds, a_body_that_writes_elsewhere,
-            a_result_before_its_replay;
+            a_result_before_its_replay, a_recording_that_rebinds, a_result_of_a_body_that_never_ran;
     }
 }
 
@@ -97,6 +97,8 @@ fn a_body_that_rebinds(context: &Context) -> Outcome {
         stream.when(&left, |stream, _| (&x + 1).eval(stream).map(|new| x = new))
     });
     refused(branched, InvalidInput, words);
+    let halved = stream.when(&left, |stream, _| x.slice(..2)?.eval(stream).map(|new| x = new));
+    refused(halved, InvalidInput, words);
 
     let (other, mut result) = (context.stream()?, None);
     let x = Array::full(&stream, 4, 1)?;
@@ -105,6 +107,35 @@ fn a_body_that_rebinds(context: &Context) -> Outcome {
         (&x + &input).eval(stream).map(|sum| result = Some(sum))
     })?;
     assert_eq!(result.unwrap().to_vec(&stream)?, [2, 3, 4, 5]);
+    Ok(())
+}
+
+fn a_recording_that_rebinds(context: &Context) -> Outcome {
+    let (stream, words) = (context.stream()?, &["replaced a buffer", "every replay", "`assign`"]);
+    let mut x = Array::full(&stream, 4, 1)?;
+    refused(context.record(|stream| (&x + 1).eval(stream).map(|new| x = new)), InvalidInput, words);
+    x = Array::full(&stream, 4, 1)?;
+    let trained = context.record_with(|stream| {
+        x = (&x * 2).eval(stream)?;
+        x.sum().eval(stream)
+    });
+    refused(trained, InvalidInput, words);
+
+    // An input may be consumed, and a variable that the graph does not use may take a result.
+    let (input, step) = (Array::full(&stream, 4, 1)?, Array::full(&stream, 4, 2)?);
+    let (consuming, sum) = context.record_with(move |stream| (&input + 1).eval(stream))?;
+    let assigning = context.record(|stream| (&sum + &step).eval(stream).map(|new| x = new))?;
+    stream.replay(&consuming).and_then(|()| stream.replay(&assigning))?;
+    assert_eq!(x.to_vec(&stream)?, [4; 4]);
+    Ok(())
+}
+
+fn a_result_of_a_body_that_never_ran(context: &Context) -> Outcome {
+    let (stream, mut result) = (context.stream()?, None);
+    let never = Array::full(&stream, [], false)?;
+    drop(Array::full(&stream, 1000, 77)?);
+    stream.when(&never, |stream, _| Array::full(stream, 1000, 5).map(|it| result = Some(it)))?;
+    assert_eq!(result.unwrap().to_vec(&stream)?, [0; 1000]);
     Ok(())
 }
 
@@ -130,6 +161,16 @@ fn a_result_before_its_replay(context: &Context) -> Outcome {
     refused((&result + 1).to_vec(&stream), InvalidInput, words);
     stream.when(&Array::full(&stream, [], true)?, |stream, _| stream.replay(&graph))?;
     assert_eq!(result.to_vec(&stream)?, [7; 2]);
+
+    let source = Source::new("__global__ void seven(int* x) { *x = 7; }");
+    let seven = context.compile(&source)?.guarded_kernel("seven")?;
+    let (graph, filled) = context.record_with(|stream| {
+        let mut filled = stream.alloc::<i32>(1)?;
+        stream.run(&seven, Grid::new(1, 1), (&mut filled,)).map(|()| filled)
+    })?;
+    refused(stream.download(&filled), InvalidInput, words);
+    stream.replay(&graph)?;
+    assert_eq!(stream.download(&filled)?, [7]);
 
     let mut orphan = None;
     let failed = context.record(|stream| {

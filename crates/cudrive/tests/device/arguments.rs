@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use cudrive::{
-    ArgList, Args, Buffer, Context, Error, ErrorKind, Grid, Kernel, Pod, Source, Zeroable,
+    ArgList, Args, Buffer, Complex, Context, Error, ErrorKind, Grid, Kernel, Pod, Source, Zeroable,
 };
 use cudrive_testkit::{Case, Outcome, cases, refused};
 
@@ -15,7 +15,7 @@ pub fn cases() -> Vec<Case> {
         each: scalars_arrive_intact, a_wrong_count_is_named, wrong_scalars_are_named, sizes_fit_or_are_refused,
             structs_pass_by_value, a_wrong_element_type_is_named, only_known_mismatches_are_refused,
             plain_ptx_is_checked_too, a_run_time_list_is_checked_too, an_export_can_alias,
-            checking_allocates_nothing, an_option_is_a_pointer_or_null;
+            checking_allocates_nothing, an_option_is_a_pointer_or_null, parts_of_another_float_are_refused;
         gpu: launching_allocates_nothing;
     }
 }
@@ -49,6 +49,24 @@ fn an_option_is_a_pointer_or_null(context: &Context) -> Outcome {
         refused(mistyped, ErrorKind::ArgumentMismatch, &["the buffer holds f32"]);
     }
     assert_eq!(stream.download(&to)?, [5, -1, 6]);
+    Ok(())
+}
+
+fn parts_of_another_float_are_refused(context: &Context) -> Outcome {
+    let text = "__global__ void parts(const float2* pairs, const uint4* words, double factor) {}";
+    let (stream, parts) =
+        (context.stream()?, context.compile(&Source::new(text))?.kernel("parts")?);
+    let (pairs, complex) = (stream.zeros::<[f32; 2]>(2)?, stream.zeros::<Complex<f32>>(2)?);
+    try_args(&parts, (&pairs, &complex, 1.0))?;
+    try_args(&parts, (&complex, &pairs, [1.0_f64]))?;
+    mismatch(
+        &parts,
+        (&stream.zeros::<Complex<f64>>(1)?, &pairs, 1.0),
+        &["argument 1", "Complex<f64>"],
+    );
+    mismatch(&parts, (&stream.upload(&[[1.0, 2.0]])?, &pairs, 1.0), &["[f64; 2]"]);
+    mismatch(&parts, (&stream.upload(&[[1, 2]])?, &pairs, 1.0), &["[i32; 2]"]);
+    mismatch(&parts, (&pairs, &pairs, Complex::new(1.0_f32, 0.0)), &["argument 3"]);
     Ok(())
 }
 

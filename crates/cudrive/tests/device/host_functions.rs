@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
+use cudrive::graph::Parameter;
 use cudrive::image::Image;
-use cudrive::{Context, Error, ErrorKind, Grid};
-use cudrive_testkit::{Case, Outcome, cases, refused};
+use cudrive::{Context, DeviceVec, Error, ErrorKind, Grid};
+use cudrive_testkit::{Case, Outcome, cases, child_on, refused};
 
 use crate::fixtures::{Gate, Mix, assert_held, common};
 
@@ -14,7 +15,9 @@ pub fn cases() -> Vec<Case> {
         each: it_follows_earlier_work_and_holds_later_work, it_is_ordered_by_its_buffer, each_replay_calls_it,
             a_loop_calls_it_in_each_pass, its_error_and_its_panic_are_reported, it_cannot_wait_for_itself,
             it_may_drop_anything,
-            it_is_not_shown_a_failed_buffer, its_failure_spoils_what_it_wrote_and_no_other_stream;
+            it_is_not_shown_a_failed_buffer, its_failure_spoils_what_it_wrote_and_no_other_stream,
+            a_replay_does_not_show_it_a_failed_buffer, a_failure_that_nobody_waited_for_is_printed;
+        child: fail_and_leave;
     }
 }
 
@@ -147,6 +150,99 @@ fn it_is_not_shown_a_failed_buffer(context: &Context) -> Outcome {
     refused(stream.synchronize(), ErrorKind::KernelFault, &["`poke`"]);
     stream.read_on_host(&host, |_| std::process::abort())?;
     refused(stream.synchronize(), ErrorKind::KernelFault, &["`poke`", "host function"]);
+    Ok(())
+}
+
+fn a_replay_does_not_show_it_a_failed_buffer(context: &Context) -> Outcome {
+    let (stream, poke) = (context.stream()?, common(context)?.guarded_kernel("poke")?);
+    let (mut input, mut host) = (stream.zeros::<u8>(4)?, context.pinned::<u8>(4)?);
+    let (mut more, mut vec) =
+        (DeviceVec::<u8>::with_capacity(&stream, 4)?, DeviceVec::with_capacity(&stream, 2)?);
+    let ((sender, seen), at) = (mpsc::channel(), Parameter::new(0_u64));
+    let mut graph = context.record(|stream| {
+        stream.copy(&input, &mut host)?;
+        stream.run(&poke, Grid::new(1, 1), (&mut host, &at, 1_u8))?;
+        vec.clear(stream).and_then(|()| vec.extend_from(stream, &more, ..))?;
+        stream.read_on_host(&host, move |it| sender.send(it.to_vec()).map_err(Error::other))
+    })?;
+    let replay = |graph: &_| stream.replay(graph).and_then(|()| stream.synchronize());
+
+    graph.set(&at, 4)?;
+    refused(replay(&graph), ErrorKind::KernelFault, &["`poke`"]);
+    graph.set(&at, 2)?;
+    vec.clear(&stream).and_then(|()| stream.fill(vec.storage_mut(), 0))?;
+    stream.run(&poke, Grid::new(1, 1), (&mut input, 4_usize, 1_u8))?;
+    refused(replay(&graph), ErrorKind::KernelFault, &["`poke`"]);
+    // The kernel's fault and the function's may come one at a time.
+    let _ = stream.synchronize();
+    stream.fill(&mut input, 0).and_then(|()| more.set_len(&stream, 3))?;
+    refused(replay(&graph), ErrorKind::Overflow, &[]);
+    assert!(seen.try_recv().is_err());
+
+    more.set_len(&stream, 0).and_then(|()| vec.clear(&stream))?;
+    stream.fill(vec.storage_mut(), 0).and_then(|()| replay(&graph))?;
+    assert_eq!(Vec::from_iter(seen.try_iter()), [[0, 0, 1, 0]]);
+
+    // Within another graph, it heeds that one's kernels and host functions too.
+    let (mut other, fails) = (stream.zeros::<u8>(4)?, Arc::new(AtomicU32::new(0)));
+    let (outer_at, own) = (Parameter::new(0_u64), fails.clone());
+    let mut outer = context.record(|stream| {
+        stream.run(&poke, Grid::new(1, 1), (&mut other, &outer_at, 1_u8))?;
+        stream.call_on_host(move || {
+            if own.load(SeqCst) == 0 { Ok(()) } else { Err(Error::other("no")) }
+        })?;
+        stream.replay(&graph)
+    })?;
+    for (index, fail) in [(0, 0), (4, 0), (0, 1), (0, 0)] {
+        vec.clear(&stream).and_then(|()| stream.fill(vec.storage_mut(), 0))?;
+        stream.fill(&mut other, 0).and_then(|()| outer.set(&outer_at, index))?;
+        fails.store(fail, SeqCst);
+        let is_good = (index, fail) == (0, 0);
+        assert_eq!((replay(&outer).is_ok(), seen.try_iter().count()), (is_good, is_good.into()));
+    }
+    Ok(())
+}
+
+fn a_failure_that_nobody_waited_for_is_printed(context: &Context) -> Outcome {
+    for (how, words) in [
+        ("function", "disk full"),
+        ("reader", "disk full"),
+        ("guarded", "`poke`"),
+        ("plain", ""),
+        ("seen", ""),
+    ] {
+        let output = child_on(context, fail_and_leave).env("HOW", how).output()?;
+        let text = String::from_utf8(output.stderr)?;
+        assert!(output.status.success() && text.contains(words), "{how}: {text}");
+        assert_eq!(
+            text.matches("no wait has reported this error").count(),
+            usize::from(how != "seen"),
+            "{how}: {text}"
+        );
+    }
+    Ok(())
+}
+
+fn fail_and_leave() -> Outcome {
+    let (context, how) = (Context::open()?, std::env::var("HOW")?);
+    let (stream, poke) = (context.stream()?, common(&context)?.kernel("poke")?);
+    let mut bytes = stream.zeros::<u8>(4)?;
+    match &*how {
+        "function" => stream.call_on_host(|| {
+            crate::fixtures::pause();
+            Err(Error::other("disk full"))
+        })?,
+        "reader" => stream.read_on_host(&context.pinned::<u8>(4)?, |_| {
+            crate::fixtures::pause();
+            Err(Error::other("disk full"))
+        })?,
+        // SAFETY: nothing is mapped that far from a buffer, so the kernel faults.
+        "plain" => {
+            unsafe { stream.launch(&poke, Grid::new(1, 1), (&mut bytes, 1_u64 << 50, 1_u8)) }?
+        }
+        _ => stream.run(&poke.guarded()?, Grid::new(1, 1), (&mut bytes, 4_usize, 1_u8))?,
+    }
+    assert!(how != "seen" || stream.download(&bytes).is_err());
     Ok(())
 }
 

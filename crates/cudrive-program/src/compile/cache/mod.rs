@@ -23,7 +23,7 @@ use super::random_state::keeping_random_state;
 use crate::{Error, Result};
 
 /// Raise this when an entry's layout changes, or what we hand the compilers does.
-const FORMAT: u32 = 6;
+const FORMAT: u32 = 7;
 const ENTRY_SUFFIX: &str = ".cudrive";
 const TEMPORARY_SUFFIX: &str = ".cudrive-unfinished";
 /// Keeps the listing after each store short.

@@ -10,6 +10,7 @@ pub mod fuzzing;
 mod host_uses;
 mod preprocessed;
 mod scratch;
+mod symbol_copies;
 
 use std::cell::RefCell;
 use std::env;
@@ -21,6 +22,7 @@ use super::cache::{self, Dependencies};
 use super::compiler::{Assembled, Compiler, Output, PROBE, Pass, suits_debug_builds};
 use super::diagnose;
 use super::job::Job;
+use crate::program::host_constants;
 use crate::{Arch, Error, ErrorKind, Result, toolkit};
 
 const MACROS: &str = include_str!("names.cuh");
@@ -152,6 +154,10 @@ impl Compiler for Nvcc {
             self.read.borrow_mut().extend(prerequisites(&run.scratch.read_text("out.d")?));
             run.step(&["-E", "source.cu", "-o", "source.cup"], "compute")?;
             let preprocessed = run.scratch.read_text("source.cup")?;
+            host_constants::append(
+                symbol_copies::targets(&preprocessed).into_iter(),
+                &mut output.ptx,
+            );
             let debug_build = |text: &str| run.debug_build(text);
             if !host_uses::check(job, &preprocessed, pass.relocatable, debug_build)? {
                 output.log += UNCHECKED_WARNING;

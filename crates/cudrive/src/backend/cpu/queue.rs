@@ -95,7 +95,10 @@ impl Queue for CpuQueue {
 
     unsafe fn call_back(&self, callback: &Arc<Callback>) -> Result<()> {
         let callback = callback.clone();
-        self.stream.call(|_| callback.call());
+        match callback.reads_results {
+            true => self.stream.call_unless_failed(|| callback.call()),
+            false => self.stream.call(|_| callback.call()),
+        }
         Ok(())
     }
 

@@ -125,11 +125,7 @@ unsafe fn submit_command(
     uses.extend(on_host.map(HostWorkspace::as_use));
     // SAFETY: the caller promises that the call keeps to `uses`, which now have the workspaces too.
     let submitted = unsafe { stream.submit(&uses, Work::Command(command)) };
-    // A library may fail because an earlier kernel faulted. If so, report the fault, which says more.
-    submitted.map_err(|error| match error.kind() {
-        ErrorKind::Driver => stream.is_idle().err().unwrap_or(error),
-        _ => error,
-    })
+    submitted.map_err(|error| stream.cause_of(error))
 }
 
 /// Lends a cuBLAS handle that is set to this stream, which is not recording.

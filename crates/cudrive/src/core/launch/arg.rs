@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::backend::BufferRange;
 use crate::core::{Allocation, Context, Mode, Region, Stream, Use};
 use crate::order::Access;
+use crate::program::VectorCalls;
 use crate::scalar::Element;
 use crate::{KernelInfo, Result, ScalarType};
 
@@ -55,6 +56,15 @@ pub(crate) trait StructArg {
     fn check(&self, _kernel: &KernelInfo, _index: usize, _context: &Context) -> Option<Result<()>> {
         None
     }
+    fn as_vector(&self) -> Option<&dyn VectorArg> {
+        None
+    }
+}
+
+/// A `cudrive::Vec`.
+pub(crate) trait VectorArg {
+    /// Does what it has put off, if a kernel that makes these calls could see that.
+    fn prepare_for_kernel(&self, calls: VectorCalls) -> Result<()>;
 }
 
 pub(crate) type Pointees<'a> = SmallVec<[BufferArg<'a>; 2]>;
@@ -204,6 +214,13 @@ impl<'a> RawArg<'a> {
     #[inline]
     pub(in crate::core) fn is_struct(&self) -> bool {
         matches!(self.kind, ArgKind::Struct { .. })
+    }
+
+    pub(super) fn written_vector(&self) -> Option<&'a dyn VectorArg> {
+        match self.kind {
+            ArgKind::Struct { value, writes: true } => value.as_vector(),
+            _ => None,
+        }
     }
 
     pub(in crate::core) fn image(&self) -> Option<Image> {

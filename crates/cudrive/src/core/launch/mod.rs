@@ -9,7 +9,7 @@ mod signature;
 use std::iter;
 
 pub use arg::RawArg;
-pub(crate) use arg::{BufferArg, Pointees, StructArg};
+pub(crate) use arg::{BufferArg, Pointees, StructArg, VectorArg};
 pub use grid::{Extent, Grid};
 pub(super) use signature::Needs;
 use smallvec::SmallVec;
@@ -19,6 +19,7 @@ use super::status::{PoisonUse, PoisonUses, journal};
 use super::{Kernel, Mode, Stream, Use, Work, recording};
 use crate::backend::{BufferRange, INLINE_ARGS, Launch, Shape};
 use crate::order::{Access, BatchingQueue};
+use crate::program::VectorCalls;
 use crate::{Error, ErrorKind, Result};
 
 /// A launch whose arguments fit its kernel, and whose maker has vouched for what the kernel does.
@@ -196,7 +197,7 @@ impl Stream {
         }
         let uses = uses_of(args).into_vec();
         uses.iter().try_for_each(|it| it.region.require_reachable_from(self.context()))?;
-        Ok(uses)
+        prepare_vectors(args, VectorCalls::default()).map(|()| uses)
     }
 
     #[inline]
@@ -248,7 +249,24 @@ fn check_arguments(stream: &Stream, kernel: &Kernel, args: &[RawArg<'_>]) -> Res
     if !stream.context().is_same_as(kernel.context()) {
         return Err(foreign_kernel(kernel, stream));
     }
-    signature::check(&kernel.0.info, args, stream.context())
+    let needs = signature::check(&kernel.0.info, args, stream.context())?;
+    // A graph's constants may be set before its replay.
+    if !stream.is_recording() {
+        kernel.require_constants()?;
+    }
+    if needs.full_submission {
+        prepare_vectors(args, kernel.0.info.vector_calls())?;
+    }
+    Ok(needs)
+}
+
+/// Tells the vectors that work is about to write how it does that.
+#[inline(never)]
+fn prepare_vectors(args: &[RawArg<'_>], mut calls: VectorCalls) -> Result<()> {
+    let mut vectors = args.iter().filter_map(RawArg::written_vector);
+    // It may push to one, and index another.
+    calls.sets |= vectors.clone().count() > 1;
+    vectors.try_for_each(|vector| vector.prepare_for_kernel(calls))
 }
 
 /// A grid without blocks runs nothing. An output that it overwrites is empty, and gets the inputs' statuses.

@@ -106,7 +106,7 @@ fn is_exact(given: &ArgKind<'_>, parameter: &ParameterInfo) -> bool {
         ArgKind::Scalar(scalar, bytes) => {
             bytes.len() == size && kind == if scalar.is_float() { Float(scalar) } else { Integer }
         }
-        ArgKind::Bytes(bytes, _) => bytes.len() == size,
+        ArgKind::Bytes(bytes, _) => bytes.len() == size && !matches!(kind, Float(_)),
         _ => false,
     }
 }
@@ -118,7 +118,7 @@ fn fits(given: &ArgKind<'_>, parameter: &ParameterInfo) -> bool {
     match (given, parameter.kind()) {
         (ArgKind::Buffer(_), Integer | Float(_)) => false,
         (ArgKind::Buffer(buffer), Pointer(Some(pointee))) => {
-            size == 8 && buffer.element.scalar.is_none_or(|element| is_alike(element, pointee))
+            size == 8 && is_read_as(buffer.element, pointee)
         }
         (ArgKind::Buffer(_), _) => size == 8,
 
@@ -135,6 +135,7 @@ fn fits(given: &ArgKind<'_>, parameter: &ParameterInfo) -> bool {
         (ArgKind::Size { .. }, Bytes) => size == 8,
         (&ArgKind::Size { is_signed, bytes }, _) => holds(parameter, value_of(is_signed, bytes)),
 
+        (ArgKind::Bytes(_, Some(value)), Float(float)) if value.is_misread_as(float) => false,
         (ArgKind::Bytes(bytes, _), _) => bytes.len() == size,
         (&ArgKind::Struct { value, .. }, _) => struct_fits(value, parameter),
     }
@@ -144,10 +145,15 @@ fn fits(given: &ArgKind<'_>, parameter: &ParameterInfo) -> bool {
 fn struct_fits(value: &dyn StructArg, parameter: &ParameterInfo) -> bool {
     let agree =
         |((ours, element), (theirs, wanted)): ((&str, Element), (&str, Option<ScalarType>))| {
-            ours == theirs && element.scalar.zip(wanted).is_none_or(|(a, b)| is_alike(a, b))
+            ours == theirs && wanted.is_none_or(|wanted| is_read_as(element, wanted))
         };
     value.bytes().len() == parameter.size()
         && value.cpp_type().zip(parameter.cudrive_template()).is_none_or(agree)
+}
+
+#[inline]
+fn is_read_as(element: Element, wanted: ScalarType) -> bool {
+    element.scalar.map_or_else(|| !element.is_misread_as(wanted), |it| is_alike(it, wanted))
 }
 
 /// Whether two built-in types differ at most in sign.

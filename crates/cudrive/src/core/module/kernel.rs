@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::{Function, Resources};
@@ -10,7 +10,7 @@ use crate::core::guard::Form;
 use crate::core::status::PoisonUse;
 use crate::occupancy::{Calculator, Occupancy};
 use crate::order::LastLaunch;
-use crate::{Context, Error, ErrorKind, Grid, KernelInfo, Module, Result};
+use crate::{Context, Error, ErrorKind, Grid, KernelInfo, Module, Program, Result, VariableInfo};
 
 /// The shared memory that any block may use without opting in.
 const PLAIN_SHARED_BYTES: usize = 48 << 10;
@@ -32,6 +32,8 @@ pub(in crate::core) struct Loaded {
     /// Whether `unsafe` launches run its guarded form, and that form once it has been asked for.
     pub is_checked: bool,
     pub checked_form: OnceLock<Option<Form>>,
+    /// It reads constants that its source's host code would have filled, and that may not have been set.
+    awaits_constants: AtomicBool,
     pub last_launch: Arc<LastLaunch>,
     pub module: Module,
     resources: Resources,
@@ -55,6 +57,7 @@ impl Kernel {
             required_block: info.required_block(),
             has_cluster_rules: resources.needs_cluster || resources.required_cluster.is_some(),
             fitting_cluster: AtomicU64::new(0),
+            awaits_constants: AtomicBool::new(!info.host_constants().is_empty()),
             last_launch: module.context().0.health.track(info.name()),
             module: module.clone(),
             resources,
@@ -67,6 +70,35 @@ impl Kernel {
     /// The same kernel with other code, which its module keeps.
     pub(in crate::core) fn with_function(&self, function: Arc<dyn Function>) -> Self {
         Self::new(self.module(), self.info(), function)
+    }
+
+    /// Refuses a launch that would read zeros in place of what the host code copies to a constant.
+    #[inline]
+    pub(in crate::core) fn require_constants(&self) -> Result<()> {
+        if self.0.awaits_constants.load(Ordering::Relaxed) {
+            self.check_constants()
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn check_constants(&self) -> Result<()> {
+        let module = self.module();
+        let is_unset = |it: &&VariableInfo| {
+            self.info().host_constants().iter().any(|symbol| symbol == it.symbol())
+                && !module.has_handed_out(it.symbol())
+        };
+        let mut variables = module.programs().iter().flat_map(Program::variables);
+        let Some(unset) = variables.find(is_unset) else {
+            self.0.awaits_constants.store(false, Ordering::Relaxed);
+            return Ok(());
+        };
+        let message =
+            format!("`{}` reads the constant `{unset}`, which has not been set", self.name());
+        Err(Error::new(ErrorKind::InvalidInput, message)
+            .note("the source's host code fills it with `cudaMemcpyToSymbol`, and that code never runs")
+            .note(format!("fill its {} bytes through `module.variable`, or with `--set` in `cudrive run`", unset.size())))
     }
 
     /// Its uses of its module's variables.

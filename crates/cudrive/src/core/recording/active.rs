@@ -4,7 +4,7 @@
 //! been recorded. It is refused if that order could be seen.
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::{Recorder, Scope};
 use crate::core::memory::Origin;
@@ -32,8 +32,8 @@ pub(in crate::core) struct History {
     pub recorded_on: Option<u64>,
     /// The next scope when it was made, if its thread was recording, and otherwise 0.
     pub made_at: u64,
-    /// Its buffer has been dropped. This is kept only for those that a recording made.
-    pub is_dropped: AtomicBool,
+    /// The next scope when its buffer was dropped, if a recording made it or saw that, and otherwise 0.
+    dropped_at: AtomicU64,
     /// It has the status of a result that has not been written, which a replay that may write it clears.
     pub awaits_replay: AtomicBool,
 }
@@ -42,6 +42,16 @@ impl History {
     #[inline]
     pub fn new() -> Self {
         Self { made_at: if is_recording_here() { Scope::next().0 } else { 0 }, ..Self::default() }
+    }
+
+    /// Whether its buffer has been dropped. This is known only if a recording made it, or saw the drop.
+    pub fn is_dropped(&self) -> bool {
+        self.dropped_at.load(Ordering::Relaxed) != 0
+    }
+
+    /// Whether it is older than the scope, and its buffer has been dropped since that began.
+    pub fn was_dropped_within(&self, scope: Scope) -> bool {
+        self.made_at <= scope.0 && scope.0 < self.dropped_at.load(Ordering::Relaxed)
     }
 }
 
@@ -183,7 +193,7 @@ pub(in crate::core) fn note_drop(allocation: &Allocation) {
     if fork::in_child() {
         return;
     }
-    allocation.history.is_dropped.store(true, Ordering::Relaxed);
+    allocation.history.dropped_at.store(Scope::next().0, Ordering::Relaxed);
     if let Origin::Part(part) = &allocation.origin {
         part.give_back();
     }

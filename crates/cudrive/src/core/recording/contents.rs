@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::Scope;
 use super::arena::Arena;
-use crate::backend::Flag;
+use crate::backend::{Command, DeviceCopy, Fill, Flag, Rows, Word};
 use crate::core::guard::{Description, MAILBOX_PARAMETER};
 use crate::core::memory::Origin;
 use crate::core::{Allocation, HeldRegion, Kernel, Mode, Problem, Region, Stream, Use, status};
@@ -37,16 +38,15 @@ pub(super) struct Held {
     /// The graph made it, and writes it first, though perhaps only in a loop or a branch. Once its
     /// buffer has been dropped, each replay must clear its status, since nobody else can.
     is_local: bool,
-    /// The graph made it, and overwrites it first, so it has no value before a replay.
-    is_result: bool,
+    /// The graph made it, and overwrites it first, so nothing that it holds before a replay matters.
+    is_overwritten: bool,
 }
 
 impl Held {
     pub fn as_use(&self) -> Use<'_> {
         let history = &self.allocation().history;
         let starts_clean = self.is_local
-            && (history.is_dropped.load(Ordering::Relaxed)
-                || history.awaits_replay.load(Ordering::Relaxed));
+            && (history.is_dropped() || history.awaits_replay.load(Ordering::Relaxed));
         let mode = if starts_clean { Mode::Overwrite } else { self.mode };
         self.region.as_region().using(mode)
     }
@@ -79,24 +79,47 @@ impl Contents {
             _ if is_unconditional && (is_local || it.overwrites_allocation()) => Mode::Overwrite,
             _ => Mode::Update,
         };
-        let is_result = is_local && it.overwrites_allocation();
-        held.push(Held { region: region.hold(), mode, is_local, is_result });
+        let is_overwritten = is_local && it.overwrites_allocation();
+        held.push(Held { region: region.hold(), mode, is_local, is_overwritten });
+    }
+
+    /// The user's buffers that it made and writes, and that are still in use.
+    fn results(&self) -> impl Iterator<Item = &Held> {
+        self.held.iter().filter(|held| {
+            let Allocation { history, is_scratch, .. } = &**held.allocation();
+            let is_own = history.recorded_on == Some(self.stream);
+            held.is_local && is_own && !is_scratch && !history.is_dropped()
+        })
+    }
+
+    /// Whether a buffer that it uses has been dropped within the scope while one that was made there lives on,
+    /// as when a variable is given a new buffer.
+    pub fn has_rebinding(&self, scope: Scope) -> bool {
+        let mut used = self.held.iter().map(Held::allocation);
+        used.any(|it| !it.is_scratch && it.history.was_dropped_within(scope))
+            && self.results().any(|it| it.allocation().history.made_at > scope.0)
     }
 
     /// Makes it an error to read the results that outlive the recording, until a replay.
     pub fn mark_results(&self, stream: impl Fn() -> Result<Stream>) -> Result<()> {
-        let results = self.held.iter().filter(|held| held.is_result).map(Held::allocation);
-        results
-            .filter(|it| !it.is_scratch && !it.history.is_dropped.load(Ordering::Relaxed))
-            .try_for_each(|result| {
-                let stream = stream()?;
-                // Kernels that use it too soon still run, and must not fail checking with a worse error.
-                if stream.context().capabilities().runs_on_host() && !result.is_image {
-                    Region::whole(result).fill(&stream, &[0])?;
-                }
-                result.history.awaits_replay.store(true, Ordering::Relaxed);
-                status::set(&stream, result, Problem::NotReplayed)
-            })
+        self.results().try_for_each(|held| {
+            let (stream, result) = (stream()?, held.allocation());
+            // A body that never runs must leave zeros. And kernels that use a result too soon still run, and
+            // must not fail checking with a worse error.
+            let needs_zeros =
+                held.mode == Mode::Update || stream.context().capabilities().runs_on_host();
+            if held.is_overwritten && needs_zeros && !result.is_image {
+                Region::whole(result).fill(&stream, &[0])?;
+            }
+            result.history.awaits_replay.store(true, Ordering::Relaxed);
+            status::set(&stream, result, Problem::NotReplayed)
+        })
+    }
+
+    /// What a replay reads that was there before it.
+    pub fn inputs(&self) -> Vec<HeldRegion> {
+        let uses = self.held.iter().map(Held::as_use);
+        uses.filter(|it| it.mode != Mode::Overwrite).map(|it| it.region.hold()).collect()
     }
 
     pub fn note_replay(&self) {
@@ -157,6 +180,21 @@ pub(super) type Values = HashMap<u64, Value>;
 /// The address of the mailbox of a graph's guarded launches, if it has any.
 pub(super) fn mailbox(values: &Values) -> Option<u64> {
     values.get(&MAILBOX_PARAMETER).map(|value| bytemuck::pod_read_unaligned(&value.bytes))
+}
+
+/// Stands for the address of the cell of the outermost graph's `failures`.
+pub(super) const FAILURES_PARAMETER: u64 = MAILBOX_PARAMETER - 1;
+
+/// Writes two words to this address: the status that the replay has gathered, and a guarded kernel's claim.
+pub(super) fn observe(to: u64, values: &Values) -> [Box<dyn Command>; 2] {
+    [(FAILURES_PARAMETER, to), (MAILBOX_PARAMETER, to + 8)].map(|(id, to)| match values.get(&id) {
+        Some(from) => Box::new(DeviceCopy {
+            to,
+            from: bytemuck::pod_read_unaligned(&from.bytes),
+            rows: Rows::one(8),
+        }) as _,
+        None => Box::new(Fill { to, word: Word::U32(0), bytes: 8 }) as _,
+    })
 }
 
 /// A loop's flag, which a guarded kernel's fault makes false. The thread that would end the loop may have stopped.

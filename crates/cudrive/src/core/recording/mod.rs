@@ -12,6 +12,7 @@ mod native;
 mod recorder;
 mod step;
 
+use std::mem::needs_drop;
 use std::sync::Arc;
 
 pub(super) use active::{
@@ -28,7 +29,7 @@ use self::native::Native;
 use self::recorder::Ending;
 use self::step::Step;
 use super::guard::{Description, Watch};
-use super::{Context, Kernel, Mode, Stream, Work, defer_in_host_function, status};
+use super::{Context, HeldRegion, Kernel, Mode, Stream, Work, defer_in_host_function, status};
 use crate::backend::{Callback, Queue};
 use crate::order::Entry;
 use crate::{Error, ErrorKind, Result};
@@ -48,8 +49,18 @@ pub(crate) struct Recording {
 
 impl Recording {
     /// Records what `work` puts on the stream that it is given.
-    pub fn new<T>(context: &Context, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Self, T)> {
-        Self::on(&Stream::recording(context, None)?, work)
+    pub fn new<T, F: FnOnce(&Stream) -> Result<T>>(
+        context: &Context,
+        work: F,
+    ) -> Result<(Self, T)> {
+        // Only a closure that owns an input and returns a result can drop the one and keep the other
+        // without assigning to a variable outside it.
+        let may_consume_inputs = needs_drop::<F>() && needs_drop::<T>();
+        Self::on(&Stream::recording(context, None)?, |stream| {
+            let result = work(stream)?;
+            let recorder = stream.recorder().filter(|_| !may_consume_inputs);
+            recorder.map_or(Ok(()), Recorder::refuse_rebinding).map(|()| result)
+        })
     }
 
     fn on<T>(stream: &Stream, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Self, T)> {
@@ -106,6 +117,7 @@ impl Recording {
         }
         let Contents { held, values, failures, .. } = &self.contents;
         if !stream.is_recording() {
+            self.kernels().iter().try_for_each(Kernel::require_constants)?;
             let mut mirrors =
                 values.values().flat_map(|it| it.mirrors.iter().map(move |at| (it, at)));
             mirrors
@@ -134,9 +146,24 @@ impl Recording {
         &self.contents.kernels
     }
 
+    /// A call that keeps its host functions from being shown what comes from an earlier fault.
+    fn input_check(&self) -> Arc<Callback> {
+        let (callbacks, inputs, latest) =
+            (self.callbacks.clone(), self.contents.inputs(), status::journal::latest());
+        Callback::new(false, move || {
+            let check = |it: &HeldRegion| it.as_region().check_poison_in_operation(latest);
+            Callback::begin_replay(&callbacks, inputs.iter().try_for_each(check));
+            (Ok(()), Vec::new())
+        })
+    }
+
     /// # Safety
     /// The queue is of its context, and all that it uses stays valid until the queue has run it.
     pub(super) unsafe fn start(&self, queue: &dyn Queue) -> Result<()> {
+        if self.callbacks.iter().any(|it| it.reads_results) {
+            // SAFETY: a stream's own queue is not being captured.
+            unsafe { queue.call_back(&self.input_check()) }?;
+        }
         // SAFETY: both ask only for the context and the lifetimes that the caller promises.
         unsafe {
             match &self.native {

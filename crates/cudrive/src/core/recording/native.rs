@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::contents::{Values, until_fault};
+use super::contents::{Values, observe, until_fault};
 use super::step::{HeldLaunch, Step};
 use crate::backend::{Capture, Executable, Node, Queue};
 use crate::{Context, ErrorKind, Result};
@@ -68,7 +68,7 @@ impl Native {
 
 pub(super) fn prepare(steps: &[Step]) -> Result<()> {
     steps.iter().try_for_each(|step| match step {
-        Step::Launch(_) => Ok(()),
+        Step::Launch(_) | Step::Observe(_) => Ok(()),
         Step::Command(command) => command.prepare_capture(),
         Step::While(_, body) => prepare(body),
         Step::If(_, arms) => arms.iter().try_for_each(|arm| prepare(arm)),
@@ -92,6 +92,10 @@ fn add(
             }
             // SAFETY: this queue only notes the command.
             Step::Command(command) => unsafe { command.run(capture.queue()) }?,
+            Step::Observe(to) => {
+                // SAFETY: this queue only notes the commands.
+                observe(*to, values).iter().try_for_each(|it| unsafe { it.run(capture.queue()) })?
+            }
             Step::While(flag, body) => {
                 let ends_plainly =
                     matches!(body.last(), Some(Step::Launch(last)) if last.is_plain());

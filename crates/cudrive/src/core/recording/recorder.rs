@@ -12,7 +12,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::active::{self, USE_OWN_STREAM};
 use super::arena::{Arena, Survivor};
-use super::contents::{Contents, Value, mailbox};
+use super::contents::{Contents, FAILURES_PARAMETER, Value, mailbox};
 use super::step::{HeldLaunch, Step};
 use crate::backend::{DeviceCopy, Fill, Rows, Space, Word};
 use crate::core::guard::{Description, MAILBOX_PARAMETER};
@@ -231,8 +231,9 @@ impl Recorder {
         recording.contents.guarded.extend_from_slice(&contents.guarded);
         // Its guarded launches report through this one's mailbox, if this has one already.
         let has_mailbox = mailbox(&recording.contents.values).is_some();
-        let values =
-            contents.values.iter().filter(|(id, _)| !has_mailbox || **id != MAILBOX_PARAMETER);
+        let values = contents.values.iter().filter(|(id, _)| {
+            **id != FAILURES_PARAMETER && (!has_mailbox || **id != MAILBOX_PARAMETER)
+        });
         for (&id, Value { bytes, mirrors }) in values {
             recording.contents.value(id, bytes)?.mirrors.extend(mirrors.iter().cloned());
         }
@@ -261,7 +262,30 @@ impl Recorder {
         if let Some(top) = recording.bodies().next().filter(|_| !self.is_foreign) {
             top.prologue.push(Step::Command(Arc::new(reset)));
         }
+        if recording.contents.failures.is_none() {
+            recording.contents.value(FAILURES_PARAMETER, &cell.address().to_le_bytes())?;
+        }
         Ok(recording.contents.failures.get_or_insert(failures.clone()).clone())
+    }
+
+    /// Adds steps that write three words: the status that this recording's steps have gathered, that of the
+    /// outermost graph that it may become part of, and a guarded kernel's claim.
+    ///
+    /// # Safety
+    /// `to` has 24 aligned bytes that the recording's context can reach.
+    pub(in crate::core) unsafe fn copy_failures(
+        &self,
+        stream: &Stream,
+        to: Region<'_>,
+    ) -> Result<()> {
+        let failures = self.lock()?.contents.failures.clone();
+        let cell = failures.as_ref().map(|it| it.status_cell(stream)).transpose()?;
+        let own = cell.map(|cell| copy(cell.part(0, 8), to));
+        self.add(
+            &[to.using(Mode::Update)],
+            &[],
+            own.into_iter().chain([Step::Observe(to.address() + 8)]),
+        )
     }
 
     /// Notes a guarded launch that is about to be added, and gives the address of the recording's mailbox.
@@ -281,6 +305,18 @@ impl Recorder {
         recording.hold(&Region::whole(&own).using(Mode::Update), &self.arena);
         let address = mailbox(&recording.contents.values).unwrap_or(own.address());
         recording.contents.value(MAILBOX_PARAMETER, &address.to_le_bytes()).map(|_| address)
+    }
+
+    /// Checks a recording whose closure has returned, and that cannot have consumed an input of its own.
+    pub(super) fn refuse_rebinding(&self) -> Result<()> {
+        let recording = self.lock()?;
+        if recording.contents.has_rebinding(recording.body.scope) {
+            return Err(invalid("the recorded code replaced a buffer with a new one, or dropped an input and kept a result")
+                .note("it runs once, so every replay would read the old buffer")
+                .note("write into the buffer instead, with `assign`, `update` or `copy`")
+                .note("or keep the input until the recording has ended"));
+        }
+        Ok(())
     }
 
     /// Its outermost scope, and its innermost.
@@ -354,7 +390,10 @@ impl Recorder {
         let mut left = Default::default();
         let inside = Inside(self, &mut left);
         active::within(stream, work)?;
-        if self.arena.has_rebinding() {
+        let recording = self.lock()?;
+        let has_rebinding = recording.contents.has_rebinding(recording.body.scope);
+        drop(recording);
+        if has_rebinding || self.arena.has_rebinding() {
             return Err(invalid("the body of a loop or a branch replaced a buffer with a new one")
                 .note("a body is recorded once, so every pass would read the old buffer, and none may run")
                 .note("write into the buffer instead, with `assign`, `update` or `copy`"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::contents::{Values, until_fault};
+use super::contents::{Values, observe, until_fault};
 use crate::backend::{
     BufferRange, Callback, Command, Flag, INLINE_ARGS, Launch, Queue, Route, Rows, Shape,
 };
@@ -16,6 +16,8 @@ use crate::{Program, Result};
 pub(super) enum Step {
     Launch(Arc<HeldLaunch>),
     Command(Arc<dyn Command>),
+    /// Writes to this address whether the replay has failed so far. See [`observe`].
+    Observe(u64),
     While(Flag, Vec<Step>),
     /// The steps for a flag that is set, and those for one that is not.
     If(Flag, [Vec<Step>; 2]),
@@ -25,7 +27,7 @@ impl Step {
     /// Those of its host functions.
     pub fn callbacks(&self) -> Vec<Arc<Callback>> {
         match self {
-            Self::Launch(_) => Vec::new(),
+            Self::Launch(_) | Self::Observe(_) => Vec::new(),
             Self::Command(command) => Vec::from_iter(command.callback().cloned()),
             Self::While(_, body) => body.iter().flat_map(Self::callbacks).collect(),
             Self::If(_, arms) => arms.iter().flatten().flat_map(Self::callbacks).collect(),
@@ -35,7 +37,7 @@ impl Step {
     pub fn launches(&self) -> usize {
         match self {
             Self::Launch(_) => 1,
-            Self::Command(_) => 0,
+            Self::Command(_) | Self::Observe(_) => 0,
             Self::While(_, body) => body.iter().map(Self::launches).sum(),
             Self::If(_, arms) => arms.iter().flatten().map(Self::launches).sum(),
         }
@@ -148,6 +150,9 @@ impl Runner<'_> {
                 match step {
                     Step::Launch(launch) => self.keep_first(launch.launch(self.queue, self.values)),
                     Step::Command(command) => self.keep_first(command.run(self.queue)),
+                    Step::Observe(to) => observe(*to, self.values)
+                        .iter()
+                        .for_each(|it| self.keep_first(it.run(self.queue))),
                     Step::If(flag, arms) => {
                         if let Some(is_set) = self.is_set(flag) {
                             self.run(&arms[usize::from(!is_set)]);

@@ -11,6 +11,7 @@ mod merge;
 mod poison;
 mod problem;
 mod receipt;
+mod snapshot;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -21,6 +22,7 @@ pub(super) use poison::{Poison, PoisonUse, PoisonUses, pass_on as pass_on_poison
 pub(crate) use problem::{LENGTH_BITS, Problem};
 pub use receipt::Receipt;
 pub(crate) use receipt::copy_prefix_kernel;
+pub(super) use snapshot::Snapshot;
 
 use super::{Allocation, Mode, Region, Stream};
 use crate::Result;

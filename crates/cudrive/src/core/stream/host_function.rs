@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Stream, Work};
 use crate::backend::{Callback, Command, Owner, Queue};
 use crate::core::recording::{as_host_function, is_in_host_function};
-use crate::core::status::{self, journal};
+use crate::core::status::{self, Snapshot, journal};
 use crate::core::{Allocation, Mode, Region};
 use crate::order::Point;
 use crate::{Error, ErrorKind, Result};
@@ -50,7 +50,7 @@ pub(super) fn collect_failures(
 ) -> Result<HostFault> {
     let (callbacks, fault) = (callbacks.to_vec(), HostFault::default());
     let own = fault.clone();
-    let collect = Callback::new(move || {
+    let collect = Callback::new(false, move || {
         let failures = Vec::from_iter(callbacks.iter().filter_map(|it| it.take_failure()));
         if let Some(first) = failures.first() {
             point.timeline.health().faults.add(&point, own.get_or_init(|| first.clone()).clone());
@@ -118,12 +118,22 @@ impl Stream {
         // The call keeps its memory, since the wait of a drop ends at once if the context is lost.
         let held = memory.map(|(region, _)| region.hold());
         let latest = (!self.is_recording()).then(journal::latest);
-        let callback = Callback::new(move || {
+        if let Some((region, _)) = memory {
+            region.require_reachable_from(self.context())?;
+        }
+        let record = |(recorder, (region, _)): (_, (Region<'_>, _))| {
+            Snapshot::record(self, recorder, region.allocation)
+        };
+        let snapshot = self.recorder().zip(memory).map(record).transpose()?;
+        let seen = snapshot.clone();
+        let callback = Callback::new(snapshot.is_some(), move || {
             let (outcome, dropped) = without_waits(|| {
                 if let (Some(held), Some(latest)) = (&held, latest) {
                     held.as_region().check_poison_in_operation(latest)?;
                 }
-                function()
+                // SAFETY: the snapshot is among this call's uses.
+                let has_fault = seen.as_ref().map_or(Ok(false), |it| unsafe { it.has_fault() })?;
+                if has_fault { Ok(()) } else { function() }
             });
             let outcome = outcome.unwrap_or_else(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -140,8 +150,8 @@ impl Stream {
             .is_recording()
             .then(|| Allocation::token(self.context(), Box::new(callback.clone())));
         let mut uses = Vec::from_iter(token.iter().map(|it| Region::whole(it).using(Mode::Update)));
+        uses.extend(snapshot.iter().map(Snapshot::as_use));
         if let Some((region, mode)) = memory {
-            region.require_reachable_from(self.context())?;
             if !self.is_recording() {
                 status::check(self, region.allocation)?;
             }

@@ -16,7 +16,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub use batch::GraphCache;
 pub use completion::Completion;
@@ -28,19 +28,20 @@ use parking_lot::Mutex;
 pub(crate) use submit::{Queued, Work};
 
 use super::Context;
+use super::last_wait::print_unseen;
 use super::memory::StreamExport;
 use super::recording::{Recorder, refuse_in_host_function};
 use super::slots::Slots;
 use super::status::journal;
 use crate::backend::{Progress, Queue};
-use crate::order::{BatchingQueue, LANES, Timeline};
+use crate::order::{BatchingQueue, LANES, Point, Timeline};
 use crate::{Result, profile};
 
 /// A queue of work that runs in order, beside the host and beside other streams.
 ///
 /// Buffers are ordered across streams for you: work that reads a buffer (`&`) waits for earlier
 /// writes, and work that writes it (`&mut`) waits for earlier reads too. Only overlapping ranges
-/// count. Clones are cheap and refer to the same stream. Dropping it does not wait.
+/// count. Clones are cheap and refer to the same stream. Dropping it waits only for its host functions.
 ///
 /// ```
 /// let context = cudrive::Context::open()?;
@@ -71,6 +72,8 @@ struct Shared {
     timeline: Arc<Timeline>,
     /// Held while an operation is submitted, so that numbers follow the queue's order.
     awaited: Mutex<submit::Awaited>,
+    /// Its last operation that calls a host function, or 0.
+    last_host_call: AtomicU64,
     /// What its launches may reach through exports, and whether there is any.
     exports: Mutex<Vec<StreamExport>>,
     has_exports: AtomicBool,
@@ -110,6 +113,7 @@ impl Stream {
             timeline: Timeline::new(queue.clone(), context.0.health.clone()),
             queue,
             awaited: Mutex::default(),
+            last_host_call: AtomicU64::new(0),
             exports: Mutex::default(),
             has_exports: AtomicBool::new(false),
             handovers: Default::default(),
@@ -256,6 +260,16 @@ impl Stream {
         }
     }
 
+    /// A library may fail because an earlier kernel faulted. This then gives that fault, which says more.
+    #[cfg(any(feature = "cublas", feature = "fft"))]
+    #[cold]
+    pub(crate) fn cause_of(&self, error: crate::Error) -> crate::Error {
+        (error.kind() == crate::ErrorKind::Driver)
+            .then(|| self.is_idle().err())
+            .flatten()
+            .unwrap_or(error)
+    }
+
     /// How many operations it has been given. A scheduler notes this after each piece of its work, to tell
     /// which of them [a guarded kernel's fault](Completion::take_guarded_faults) belongs to.
     #[inline]
@@ -290,6 +304,14 @@ impl Drop for Stream {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        // Otherwise the program could end before a function has run, or with no word of its failure.
+        if let op @ 1.. = *self.last_host_call.get_mut()
+            && !crate::fork::in_child()
+        {
+            let last = Point { timeline: self.timeline.clone(), op };
+            last.wait_quietly();
+            self.context.0.health.faults.first_unseen(Some(&last)).iter().for_each(print_unseen);
+        }
         // SAFETY: nothing is left that could submit work to this stream.
         unsafe { self.timeline.close() };
     }

@@ -4,6 +4,7 @@
 //! the work or else runs it, orders it after whatever it conflicts with on other streams, and passes
 //! statuses and poison from what it reads to what it writes.
 
+use std::sync::atomic::Ordering;
 use std::{mem, slice};
 
 use super::host_function::collect_failures;
@@ -135,6 +136,7 @@ impl Stream {
             };
             let mut host_fault = None;
             if !callbacks.is_empty() {
+                self.0.last_host_call.store(operation.number, Ordering::Relaxed);
                 let point = self.point(operation.number);
                 match collect_failures(operation.queue.flushed_quietly(), callbacks, point) {
                     Ok(fault) => host_fault = Some(fault),

@@ -15,7 +15,8 @@ use self::zeroing::DeferredZeroing;
 use super::{Buffer, View, ViewMut};
 use crate::backend::{Fill, Word};
 use crate::core::{
-    BufferArg, Context, HeldRegion, Mode, Pointees, Receipt, Region, Stream, StructArg, Work,
+    BufferArg, Context, HeldRegion, Mode, Pointees, Receipt, Region, Stream, StructArg, VectorArg,
+    Work,
 };
 use crate::scalar::Element;
 use crate::{Error, ErrorKind, Rejected, Result};
@@ -220,6 +221,10 @@ impl<T: Pod> StructArg for DeviceVec<T> {
 
     fn cpp_type(&self) -> Option<(&'static str, Element)> {
         Some(("cudrive::Vec", Element::of::<T>()))
+    }
+
+    fn as_vector(&self) -> Option<&dyn VectorArg> {
+        Some(self)
     }
 }
 

@@ -15,12 +15,15 @@ const MAX_BLOCKS: usize = 1024;
 struct Kernels {
     grow: Kernel,
     truncate: Kernel,
+    zero_spare: Kernel,
 }
 
 impl Kernels {
     fn load(context: &Context) -> Result<Self> {
         let module = context.load_portable_ptx(include_str!("resize.ptx"))?;
-        Ok(Self { grow: module.kernel("grow")?, truncate: module.kernel("truncate")? })
+        let [grow, truncate, zero_spare] =
+            ["grow", "truncate", "zero_spare"].map(|it| module.kernel(it));
+        Ok(Self { grow: grow?, truncate: truncate?, zero_spare: zero_spare? })
     }
 }
 
@@ -33,7 +36,7 @@ impl<T: Pod> DeviceVec<T> {
         other: &Self,
         range: impl RangeBounds<usize>,
     ) -> Result<()> {
-        self.prepare_for(Change::Fill);
+        self.prepare_for(Change::Append);
         let skip = match range.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&start) => start.saturating_add(1),
@@ -59,6 +62,26 @@ impl<T: Pod> DeviceVec<T> {
         unsafe {
             stream.launch_raw(copy, &Grid::new(blocks, THREADS), &args)?;
             stream.launch_raw(grow, &Grid::new(1, 1), &[new_end, cell, most, skip, room])
+        }
+    }
+
+    /// Zeroes the elements that lie past both `start` and its length.
+    pub(super) fn zero_spare_from(&self, stream: &Stream, start: usize) -> Result<()> {
+        let (kernel, room) =
+            (&stream.context().slot(Kernels::load)?.zero_spare, self.storage().region());
+        let blocks = room.bytes().div_ceil(THREADS * 64).clamp(1, MAX_BLOCKS);
+        let numbers = [start, self.capacity(), size_of::<T>()];
+        let [start, capacity, size] = numbers.each_ref().map(RawArg::of_value);
+        let [cell, data] =
+            [BufferArg::of::<u64>(self.header(), false), BufferArg::of::<T>(room, true)]
+                .map(RawArg::of_buffer);
+        // SAFETY: the kernel reads the cell, and writes within the capacity.
+        unsafe {
+            stream.launch_raw(
+                kernel,
+                &Grid::new(blocks, THREADS),
+                &[cell, data, start, capacity, size],
+            )
         }
     }
 

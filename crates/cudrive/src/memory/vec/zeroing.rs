@@ -1,28 +1,28 @@
-//! Putting off the zeroing of a vector's spare room.
+//! Putting off the zeroing of a vector's spare room, and the clearing of one that is about to be filled.
 //!
 //! That room may hold another buffer's contents. Pushing and selecting write all that they uncover, so
 //! they need no zeros. Any other first write has the room zeroed ahead of it. Zeros never follow work
 //! that may have written where they would go.
 
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use bytemuck::Pod;
 
-use super::DeviceVec;
+use super::{DeviceVec, write_len};
+use crate::core::{VectorArg, ignoring_recordings, recordings_here};
+use crate::program::VectorCalls;
 use crate::{Result, Stream};
 
-/// Nothing has been written, and the vector has the length that the host last gave it.
+/// Its length may cover elements that nothing has written.
 const UNTOUCHED: u8 = 0;
-/// As that, and the length is 0, so a kernel is taken to push.
+/// The host has made its length 0.
 const EMPTY: u8 = 1;
-/// Nothing past the length has been written.
+/// All within its length has been written, and nothing that matters lies past it.
 const FILLED: u8 = 2;
-/// A kernel has had it empty. If that is still so, the kernel may have written by index instead.
-const PUSHED: u8 = 3;
-/// Any element may have been written.
+const ZEROED: u8 = 3;
+/// There is nothing to zero, or that was refused.
 const WRITTEN: u8 = 4;
-const ZEROED: u8 = 5;
 
 /// A vector's elements from `start` on, which had never been written when this was made.
 pub(super) struct DeferredZeroing {
@@ -30,6 +30,8 @@ pub(super) struct DeferredZeroing {
     start: usize,
     /// A launch has only a shared borrow of its arguments.
     state: AtomicU8,
+    /// Its length is left from an earlier use, and stands for 0.
+    has_stale_len: AtomicBool,
 }
 
 /// A use of a vector that bears on its spare room.
@@ -37,7 +39,11 @@ pub(super) struct DeferredZeroing {
 pub(crate) enum Change {
     /// Writes the elements that it leaves in use, and no others.
     Fill,
-    Kernel,
+    /// Writes the elements that it adds, and none past them.
+    Append,
+    /// Sets the length, and may write or uncover any element.
+    Resize,
+    /// May write or uncover any element.
     Storage,
     SetLen(usize),
     Truncate,
@@ -56,68 +62,99 @@ impl<T: Pod> DeviceVec<T> {
     /// values.defer_zeroing(&stream, 0, Some(0));
     /// values.set_len(&stream, 2)?;
     /// assert_eq!(values.to_vec(&stream)?, [0, 0]);
-    /// assert!(values.cancel_zeroing());
+    /// assert!(values.end_deferral());
     /// # Ok::<(), cudrive::Error>(())
     /// ```
     pub fn defer_zeroing(&mut self, stream: &Stream, start: usize, len: Option<usize>) {
         let state = len.map_or(FILLED, |len| if len == 0 { EMPTY } else { UNTOUCHED });
-        self.zeroing = Some(DeferredZeroing { stream: stream.clone(), start, state: state.into() });
+        self.zeroing = Some(DeferredZeroing {
+            stream: stream.clone(),
+            start,
+            state: state.into(),
+            has_stale_len: false.into(),
+        });
     }
 
-    /// Gives up [deferred zeroing](Self::defer_zeroing), and tells whether it had been done.
-    pub fn cancel_zeroing(&mut self) -> bool {
+    /// Empties it, but puts that off so that work which sets its length anyway saves the step. Like the
+    /// [zeroing](Self::defer_zeroing), which must be asked for first, it is done on `stream`.
+    pub fn defer_clearing(&mut self, stream: &Stream) {
+        let (state, has_stale_len) = (WRITTEN.into(), false.into());
+        let new = || DeferredZeroing { stream: stream.clone(), start: 0, state, has_stale_len };
+        *self.zeroing.get_or_insert_with(new).has_stale_len.get_mut() = true;
+    }
+
+    /// Does [deferred clearing](Self::defer_clearing) now, gives up [deferred zeroing](Self::defer_zeroing), and
+    /// tells whether that had been done.
+    pub fn end_deferral(&mut self) -> bool {
+        // A stream that refuses this has lost its context.
+        let _ = self.zeroing.iter().try_for_each(|it| self.finish_clearing(it));
         self.zeroing.take().is_some_and(|it| it.state.into_inner() == ZEROED)
     }
 
-    /// Does [deferred zeroing](Self::defer_zeroing) now, for the elements that nothing has written.
-    /// This may wait for the length.
+    /// Does all that has been put off now. The zeroing leaves what has been written.
     pub fn finish_zeroing(&mut self) -> Result<()> {
-        let Some(DeferredZeroing { stream, start, state }) = self.zeroing.take() else {
-            return Ok(());
-        };
-        self.zero_unwritten(&stream, start, state.into_inner()).map(drop)
-    }
-
-    /// Tells whether anything was known to be unwritten. This may wait for the length.
-    fn zero_unwritten(&self, stream: &Stream, start: usize, state: u8) -> Result<bool> {
-        let written = match state {
-            UNTOUCHED | EMPTY => 0,
-            FILLED => self.read_len(stream)?,
-            PUSHED => match self.read_len(stream)? {
-                0 => return Ok(false),
-                len => len,
-            },
-            _ => return Ok(false),
-        };
-        self.zero_from(stream, start.max(written)).map(|()| true)
+        let finished = self.try_prepare_for(Change::Storage);
+        self.zeroing = None;
+        finished
     }
 
     /// Called ahead of a change, by whoever has borrowed the vector mutably.
     #[inline]
     pub(crate) fn prepare_for(&self, change: Change) {
-        let Some(DeferredZeroing { stream, start, state }) = &self.zeroing else { return };
-        let next = match (state.load(Relaxed), change) {
-            (done @ (WRITTEN | ZEROED), _) => done,
-            (UNTOUCHED | EMPTY | FILLED, Change::Fill) => FILLED,
-            (EMPTY | PUSHED, Change::Kernel) | (PUSHED, Change::Fill) => PUSHED,
-            (filled @ (FILLED | PUSHED), Change::SetLen(len)) if len > *start => {
-                if self.zero_unwritten(stream, *start, filled).unwrap_or(false) {
-                    ZEROED
-                } else {
-                    WRITTEN
-                }
-            }
-            (FILLED | PUSHED, _) => WRITTEN,
-            (_, Change::SetLen(0)) => EMPTY,
-            (_, Change::SetLen(len)) if len <= *start => UNTOUCHED,
-            (same, Change::Truncate) => same,
-            // A stream that refuses this refuses the work that follows too.
-            _ => self.zero_from(stream, *start).map_or(WRITTEN, |()| ZEROED),
+        // A stream that refuses this refuses the work that follows too.
+        let _ = self.try_prepare_for(change);
+    }
+
+    #[inline]
+    fn try_prepare_for(&self, change: Change) -> Result<()> {
+        let Some(deferred) = &self.zeroing else { return Ok(()) };
+        match recordings_here().next() {
+            // Recorded work may run many times or never, so all must be done ahead of it.
+            Some(_) => ignoring_recordings(|| self.advance(deferred, Change::Storage)),
+            None => self.advance(deferred, change),
+        }
+    }
+
+    fn advance(&self, deferred: &DeferredZeroing, change: Change) -> Result<()> {
+        let DeferredZeroing { stream, start, state, has_stale_len } = deferred;
+        let is_stale = match change {
+            Change::Fill | Change::Resize | Change::SetLen(_) => has_stale_len.swap(false, Relaxed),
+            _ => self.finish_clearing(deferred).map(|()| false)?,
         };
-        state.store(next, Relaxed);
+        let next = match (state.load(Relaxed), change) {
+            (same @ (WRITTEN | ZEROED), _) => Ok(same),
+            (_, Change::Fill) | (EMPTY | FILLED, Change::Append) => Ok(FILLED),
+            (FILLED, _) if !is_stale || matches!(change, Change::Resize) => {
+                self.zero_spare_from(stream, *start).map(|()| ZEROED)
+            }
+            (same, Change::Truncate) => Ok(same),
+            (_, Change::SetLen(0)) => Ok(EMPTY),
+            (_, Change::SetLen(len)) if len <= *start => Ok(UNTOUCHED),
+            _ => self.zero_from(stream, *start).map(|()| ZEROED),
+        };
+        state.store(*next.as_ref().unwrap_or(&WRITTEN), Relaxed);
+        next.map(drop)
+    }
+
+    fn finish_clearing(&self, deferred: &DeferredZeroing) -> Result<()> {
+        if !deferred.has_stale_len.load(Relaxed) {
+            return Ok(());
+        }
+        self.advance(deferred, Change::SetLen(0))?;
+        write_len(&deferred.stream, self.header(), 0, 0)
     }
 
     fn zero_from(&self, stream: &Stream, start: usize) -> Result<()> {
         self.storage().slice(start..)?.region().fill(stream, &[0])
+    }
+}
+
+impl<T: Pod> VectorArg for DeviceVec<T> {
+    fn prepare_for_kernel(&self, calls: VectorCalls) -> Result<()> {
+        self.try_prepare_for(match calls {
+            VectorCalls { pushes: true, resizes: false, sets: false } => Change::Append,
+            VectorCalls { pushes: false, resizes: true, .. } => Change::Resize,
+            _ => Change::Storage,
+        })
     }
 }
