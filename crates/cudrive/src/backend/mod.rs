@@ -277,6 +277,12 @@ pub(crate) trait Queue: Any + Send + Sync {
         false
     }
 
+    /// Whether another library owns it.
+    #[cfg(feature = "fft")]
+    fn is_imported(&self) -> bool {
+        false
+    }
+
     /// Whether the library that owns it is capturing it now. Our events must then stay off it.
     fn is_captured_by_owner(&self) -> bool {
         false

@@ -12,12 +12,17 @@ use cudrive_sys::blas::{CUDA_C_32F, CUDA_C_64F, CUDA_R_32F, CUDA_R_64F};
 use cudrive_sys::fft::{self as sys, Cufft, Status};
 use parking_lot::Mutex;
 
+use super::repeats::Repeats;
 use crate::backend::{Backend, Command, Handle, Queue};
 use crate::core::{Mode, Use, Work};
 use crate::{Buffer, Context, Error, ErrorKind, Result, Stream, toolkit};
 
 /// With this many plans, making another first destroys the older half, but for those that graphs hold.
 const MAX_PLANS: usize = 64;
+
+/// Calls up to this size are [replayed](Repeats). Larger ones are bound by the device, where a graph between two
+/// kernels costs a microsecond more than a launch.
+const MAX_REPLAYED_BYTES: usize = 16 << 10;
 
 struct Plan {
     api: &'static Cufft,
@@ -26,6 +31,8 @@ struct Plan {
     work_bytes: usize,
     /// The stream, with its id, and the work area that were last set. It is held while the plan is in use.
     settings: Mutex<Option<((Handle, u64), u64)>>,
+    /// By their input, output and direction. This is locked before `settings`, and never in a capture.
+    repeats: Mutex<Repeats<(u64, u64, bool)>>,
     backend: Arc<dyn Backend>,
 }
 
@@ -67,8 +74,8 @@ impl Plan {
             let mut handle = 0;
             // SAFETY: the call only writes one handle, to a local.
             check(unsafe { (api.create)(&mut handle) }, &problem)?;
-            let (settings, backend) = (Default::default(), backend.clone());
-            let mut plan = Self { api, handle, problem, work_bytes: 0, settings, backend };
+            let ((settings, repeats), backend) = (Default::default(), backend.clone());
+            let mut plan = Self { api, handle, problem, work_bytes: 0, settings, repeats, backend };
             // SAFETY: we own the handle. The calls read `rank` sizes, and write one.
             unsafe {
                 check((api.set_auto_allocation)(handle, 0), &problem)?;
@@ -86,6 +93,7 @@ impl Plan {
 
 impl Drop for Plan {
     fn drop(&mut self) {
+        *self.repeats.get_mut() = Repeats::default();
         // SAFETY: we own the handle. A plan that has run is dropped only after a wait for its context,
         // or after that has gone.
         self.backend.release_with_current(&mut || _ = unsafe { (self.api.destroy)(self.handle) });
@@ -149,11 +157,14 @@ struct CudaCall {
     work_area: u64,
     /// The id of its stream, unless it is recorded. A new stream may have the address of a destroyed one.
     stream_id: Option<u64>,
+    is_tiny: bool,
     plan: Arc<Plan>,
 }
 
-impl Command for CudaCall {
-    unsafe fn run(&self, queue: &dyn Queue) -> Result<()> {
+impl CudaCall {
+    /// # Safety
+    /// As for [`Command::run`].
+    unsafe fn execute(&self, queue: &dyn Queue) -> Result<()> {
         let (Plan { api, handle, problem, settings, backend, .. }, call) =
             (&*self.plan, &self.call);
         let stream = queue.raw().unwrap_or_default();
@@ -174,6 +185,24 @@ impl Command for CudaCall {
             *settings = lasting.map(|stream| (stream, self.work_area));
             check((api.exec)(*handle, call.input, call.output, direction), problem)
         })
+    }
+}
+
+impl Command for CudaCall {
+    unsafe fn run(&self, queue: &dyn Queue) -> Result<()> {
+        // While we capture, a framework's wait for the whole device on another thread would fail.
+        if self.is_tiny && !queue.is_capturing() && !queue.is_imported() {
+            let Self { call, plan, .. } = self;
+            // SAFETY: this queue only notes the call.
+            let capture = || plan.backend.capture(&mut |it| unsafe { self.execute(it.queue()) });
+            let key = (call.input, call.output, call.is_inverse);
+            if let Some(graph) = plan.repeats.lock().graph_for(key, capture) {
+                // SAFETY: it is this very call, whose memory the caller keeps valid.
+                return unsafe { graph.launch(queue) };
+            }
+        }
+        // SAFETY: the caller promises what it asks.
+        unsafe { self.execute(queue) }
     }
 
     fn keep(&self) -> Arc<dyn Command> {
@@ -199,8 +228,9 @@ pub(super) unsafe fn submit(
 ) -> Result<()> {
     let plan = Plans::get(stream, &call.problem)?;
     let stream_id = (!stream.is_recording()).then(|| stream.id());
-    let (work_bytes, mut command) =
-        (plan.work_bytes, CudaCall { call, work_area: 0, stream_id, plan });
+    let work_bytes = plan.work_bytes;
+    let is_tiny = work_bytes == 0 && output.region.bytes() <= MAX_REPLAYED_BYTES;
+    let mut command = CudaCall { call, work_area: 0, stream_id, is_tiny, plan };
     // SAFETY: the caller promises that the call keeps to its uses, beside which it has only its work area.
     let submitted = unsafe {
         if work_bytes == 0 {
@@ -213,9 +243,5 @@ pub(super) unsafe fn submit(
                 .submit(&[input, output, work_area.using(Mode::Overwrite)], Work::Command(&command))
         }
     };
-    // cuFFT may fail because an earlier kernel faulted. If so, report the fault, which says more.
-    submitted.map_err(|error| match error.kind() {
-        ErrorKind::Driver => stream.is_idle().err().unwrap_or(error),
-        _ => error,
-    })
+    submitted.map_err(|error| stream.cause_of(error))
 }

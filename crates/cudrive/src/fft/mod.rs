@@ -24,6 +24,7 @@ mod host;
 mod job;
 mod kernels;
 mod options;
+mod repeats;
 mod samples;
 mod transform;
 

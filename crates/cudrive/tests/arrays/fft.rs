@@ -24,7 +24,7 @@ pub fn cases() -> Vec<Case> {
         each: numpys_values, any_layout_in_f32, any_layout_in_f64, broadcast_and_unaligned_views,
             bad_input_is_named, nan_and_statuses_pass_through, graphs_and_batches_keep_their_plans;
         cpu: working_memory_counts_towards_the_limit;
-        gpu: large_sizes, streams_share_a_plan, a_missing_library_is_named;
+        gpu: large_sizes, tiny_calls_repeat, streams_share_a_plan, a_missing_library_is_named;
         child: without_cufft;
     }
 }
@@ -346,6 +346,36 @@ fn streams_share_a_plan(context: &Context) -> Outcome {
     })
     .into_iter()
     .collect()
+}
+
+/// Far more often than it takes for a call to get a graph, and at times on more arrays than are remembered.
+fn tiny_calls_repeat(context: &Context) -> Outcome {
+    let work = |arrays: usize| -> Outcome {
+        let (stream, mut cache) = (&context.stream()?, GraphCache::new());
+        let mut x = Array::<Complex<f32>>::zeros(stream, [2, 60])?;
+        let mut spectra =
+            (0..arrays).map(|_| Array::zeros(stream, [2, 60])).collect::<Result<Vec<_>, _>>()?;
+        for round in 1..150 {
+            let value = Complex::new(round as f32, 1.0);
+            let mut step = || {
+                x.assign(stream, value)?;
+                spectra.iter_mut().try_for_each(|it| fft(&x).eval_into(stream, it))?;
+                ifft(&spectra[0]).eval_into(stream, &mut x)
+            };
+            if round % 10 == 0 { stream.batch(&mut cache, step) } else { step() }?;
+            for (array, wanted) in [(&x, value), (&spectra[arrays - 1], value * 60.0)] {
+                let found = array.to_vec(stream)?[60];
+                assert!((found - wanted).norm() < 1e-5 * wanted.norm(), "{found} in round {round}");
+            }
+        }
+        Ok(())
+    };
+    let run = |counts: [usize; 2]| {
+        std::thread::scope(|scope| {
+            counts.map(|it| scope.spawn(move || work(it))).map(|it| it.join().unwrap())
+        })
+    };
+    [[1, 3], [2, 40]].into_iter().flat_map(run).collect()
 }
 
 fn a_missing_library_is_named(context: &Context) -> Outcome {

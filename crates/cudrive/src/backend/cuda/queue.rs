@@ -212,6 +212,11 @@ impl Queue for CudaQueue {
         self.is_for_capture
     }
 
+    #[cfg(feature = "fft")]
+    fn is_imported(&self) -> bool {
+        self.owner.is_some()
+    }
+
     fn is_captured_by_owner(&self) -> bool {
         // SAFETY: the stream lives as long as `self`, which holds its owner.
         self.owner.is_some() && unsafe { is_captured(&self.context, self.handle.0) }.unwrap_or(true)
