@@ -105,8 +105,9 @@ object!(Link, INVALID_HANDLE);
 struct State {
     real: Option<RealLink>,
     optimises: bool,
-    /// Whether `real` has been given input.
-    has_ir: bool,
+    /// What `real` has been given: its options, and each input with its kind and its name.
+    options: Vec<CString>,
+    ir: Vec<(u32, Vec<u8>, CString)>,
     modules: Vec<String>,
     result: Option<String>,
     /// Our own, which comes before NVIDIA's.
@@ -134,7 +135,7 @@ impl State {
                 self.fail(INVALID_INPUT, &it.message)
             }
             (Some(real), _) => {
-                self.has_ir = true;
+                self.ir.push((kind, bytes.into(), name.clone()));
                 real.add(kind, bytes, name)
             }
             (None, Some(it)) if !self.optimises => self.fail(INVALID_INPUT, &it.message),
@@ -145,11 +146,24 @@ impl State {
         }
     }
 
+    /// NVIDIA's link does not see the PTX inputs, and so drops the functions that only those call.
+    fn optimise_keeping_functions(&self) -> Result<String> {
+        let (real, made) =
+            RealLink::new(&[&self.options[..], &[c"-Xnvvm=--device-c".into()]].concat());
+        let real = made.and(real.ok_or(INTERNAL))?;
+        self.ir.iter().try_for_each(|(kind, bytes, name)| real.add(*kind, bytes, name))?;
+        real.complete().and_then(|()| real.text("LinkedPtx"))
+    }
+
     fn complete(&mut self) -> Result {
         let mut modules = self.modules.clone();
-        if let Some(real) = self.real.as_ref().filter(|_| self.has_ir) {
+        if let Some(real) = self.real.as_ref().filter(|_| !self.ir.is_empty()) {
             real.complete()?;
             modules.insert(0, real.text("LinkedPtx")?);
+            let is_complete = || Parsed::read(&modules).and_then(|it| it.check_complete()).is_ok();
+            if modules.len() > 1 && !is_complete() {
+                modules[0] = self.optimise_keeping_functions()?;
+            }
         }
         let Err(refusal) = Parsed::read(&modules).and_then(|it| it.check_complete()) else {
             self.result = Some(modules.join(image::SEPARATOR));
@@ -182,7 +196,7 @@ fn create(handle: Out<Handle<Link>>, count: u32, options: In<Text>) -> Result {
         false => (None, has_architecture.then_some(()).ok_or(MISSING_ARCH)),
     };
     let link = Handle::fresh();
-    link.bind(Link(Mutex::new(State { real, optimises, ..State::default() })));
+    link.bind(Link(Mutex::new(State { real, optimises, options, ..State::default() })));
     handle.set(link)?;
     outcome
 }

@@ -226,7 +226,8 @@ fn count_idle_time() -> Outcome {
         runtime.submit(&look(), part)?;
     }
     runtime.wait()?;
-    thread::sleep(Duration::from_millis(100));
+    // A GPU's thread polls for 200 ms.
+    thread::sleep(Duration::from_millis(300));
     let before = ticks()?;
     thread::sleep(Duration::from_millis(500));
     println!("{}", ticks()? - before);

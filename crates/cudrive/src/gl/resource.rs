@@ -318,9 +318,11 @@ impl Resource {
 
     /// Unmaps it for a guard's drop, and leaves what goes wrong for the next map to report.
     pub(super) fn unmap_deferring_errors(&mut self) {
+        // A context that is known to be lost says so itself.
+        let is_usable = self.context.check().is_ok();
         let status = fork::check().and_then(|()| ignoring_recordings(|| self.check_status()));
         match (unmap(&mut [self]), status) {
-            _ if self.mapping.is_some() => {}
+            _ if self.mapping.is_some() || !is_usable => {}
             (Err(error), _) => {
                 let error = error.note("so the last mapping's writes did not reach OpenGL");
                 self.deferred_error = Some(error);
