@@ -54,6 +54,9 @@ pub struct Fault {
 impl Fault {
     /// `what` follows the kernel's name: "read out of bounds".
     pub(crate) fn new(kind: FaultKind, kernel: &str, what: &str) -> Box<Fault> {
+        // The arguments of a library's templates can fill a screen.
+        let template = kernel.split_once('<').filter(|_| kernel.len() > 160);
+        let kernel = template.map_or(kernel.to_owned(), |(name, _)| format!("{name}<...>"));
         Box::new(Fault { kind, report: printable(&format!("`{kernel}` {what}")) })
     }
 

@@ -143,8 +143,7 @@ impl Error {
     }
 }
 
-pub(crate) const WRITE_STARTS_FULL_HINT: &str =
-    "a `Write` vector starts at its full capacity, so `clear` it before you push";
+pub(crate) const WRITE_STARTS_FULL_HINT: &str = "if this task pushes to a `Write` vector, that starts at its full capacity, so `clear` it before you push";
 
 /// An error or a panic in user code.
 pub(crate) enum UserFailure {

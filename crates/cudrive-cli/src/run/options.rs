@@ -29,7 +29,7 @@ pub struct Options {
     /// A block's threads along each axis
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_extent)]
     pub(super) block: Option<[u32; 3]>,
-    /// Fill a __constant__ or __device__ variable with an input buffer or a scalar of a stated type
+    /// Fill a __constant__ or __device__ variable with an input buffer or a scalar
     #[arg(long, value_name = "NAME=ARG")]
     pub(super) set: Vec<String>,
     /// Dynamic shared memory per block

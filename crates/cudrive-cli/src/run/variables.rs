@@ -15,6 +15,7 @@ pub struct Setting<'a> {
 enum Contents {
     Buffer(InitialContents),
     Scalar(Scalar),
+    Number(String),
 }
 
 pub fn parse_all(words: &[String]) -> Result<Vec<Setting<'_>>> {
@@ -37,49 +38,53 @@ pub fn set_all(
 
 impl<'a> Setting<'a> {
     fn parse(word: &'a str) -> Result<Self> {
-        let usage = || failure!("write it like weights=w.npy, table=iota:f32:16 or count=i32:5");
+        let usage = || failure!("write it like weights=w.npy, table=iota:f32:16 or count=5");
         let (name, value) = word.split_once('=').ok_or_else(usage)?;
         let contents = match Argument::parse(value)? {
             Argument::Buffer(contents, Role::Input) => Contents::Buffer(contents),
             Argument::Typed(scalar) => Contents::Scalar(scalar),
+            Argument::Number(text) => Contents::Number(text),
             _ => return Err(usage()),
         };
         Ok(Self { name, contents })
     }
 
     fn set(&self, module: &Module, stream: &Stream, seed: u64) -> Result<()> {
-        match &self.contents {
-            Contents::Scalar(scalar) => self.upload(module, stream, scalar.contents()),
-            Contents::Buffer(contents) => {
-                let array = contents.make(seed)?;
-                self.upload(module, stream, (Some(array.layout.element), array.values()))
+        let name = self.name;
+        let wanted = match lookup::find::<VariableInfo>(module.programs(), name)?.declared() {
+            &(Declared::Scalar(wanted) | Declared::Vector(wanted, _)) => Some(wanted),
+            _ => None,
+        };
+        let (array, number);
+        let (given, bytes) = match &self.contents {
+            Contents::Scalar(scalar) => scalar.contents(),
+            Contents::Number(text) => {
+                let unknown =
+                    || failure!("the type of `{name}` is not known: state one, as in i32:{text}");
+                number = Scalar::of_type(wanted.ok_or_else(unknown)?, text)?;
+                number.contents()
             }
-        }
-    }
-
-    fn upload(
-        &self,
-        module: &Module,
-        stream: &Stream,
-        (element, bytes): (Option<ScalarType>, &[u8]),
-    ) -> Result<()> {
-        let (name, mut variable) = (self.name, module.variable::<u8>(self.name)?);
-        let info: &VariableInfo = lookup::find(module.programs(), name)?;
-        if let (Some(given), &(Declared::Scalar(wanted) | Declared::Vector(wanted, _))) =
-            (element, info.declared())
-            && given != wanted
-            && (given.is_float() || wanted.is_float() || given.size() != wanted.size())
-        {
+            Contents::Buffer(contents) => {
+                array = contents.make(seed)?;
+                (Some(array.layout.element), array.values())
+            }
+        };
+        let types = wanted.zip(given);
+        let differ = |&(a, b): &(ScalarType, ScalarType)| {
+            a != b && (a.is_float() || b.is_float() || a.size() != b.size())
+        };
+        if let Some((wanted, given)) = types.filter(differ) {
             return Err(failure!("`{name}` holds {wanted}, and {given} was given"));
         }
-        if bytes.len() != variable.len() {
-            let of = element.map_or(String::new(), |it| format!(" of {it}"));
+        // Too few bytes may be of too narrow a type, unless the types have been compared.
+        let mut variable = module.variable::<u8>(name)?;
+        if bytes.len() > variable.len() || (bytes.len() < variable.len() && types.is_none()) {
             return Err(failure!(
-                "`{name}` has {} bytes, and {} bytes{of} were given",
+                "`{name}` has {} bytes, and {} were given",
                 variable.len(),
                 bytes.len()
             ));
         }
-        Ok(stream.upload_into(bytes, &mut variable)?)
+        Ok(stream.upload_into(bytes, variable.slice_mut(..bytes.len())?)?)
     }
 }

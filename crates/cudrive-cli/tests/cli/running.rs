@@ -150,8 +150,9 @@ fn constants_of_the_host_code_must_be_set(context: &Context) -> Outcome {
     shell.exits(0, "compile table.cu --arch sm_75 -o table.ptx", &[]);
     let line = "run table.ptx weigh out:f32:1";
     shell.refuses(line, &["`ns::w`", "cudaMemcpyToSymbol", "8 bytes", "--set"]);
-    assert_eq!(shell.values(&format!("{line} --set w=iota:f32:2 --set more=i32:5")), json!([7.0]));
+    assert_eq!(shell.values(&format!("{line} --set w=iota:f32:2 --set more=5")), json!([7.0]));
     assert_eq!(shell.values("run table.ptx other out:f32:1"), json!([1.0]));
+    assert_eq!(shell.values(&format!("{line} --set w=3")), json!([0.0]));
     for (setting, words) in [
         ("w=iota:f32:3", "has 8 bytes, and 12"),
         ("w=f64:1", "holds f32, and f64"),

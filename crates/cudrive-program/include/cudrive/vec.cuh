@@ -29,7 +29,7 @@ public:
 
     // Writes an element, and leaves the length alone. False if `index` is past the capacity.
     __device__ bool set(Size index, const T& value) const {
-        asm volatile("{ .reg .b32 cudrive_vec_set; mov.u32 cudrive_vec_set, 0; }");
+        asm volatile("{ .reg .b32 cudrive_vec_place; mov.u32 cudrive_vec_place, 0; }");
         if (index >= capacity_) {
             overflow(index < MAX_NEEDED ? index + 1 : MAX_NEEDED);
             return false;
@@ -40,7 +40,7 @@ public:
 
     // Sets the length. Call it from one thread, or with one value, and not concurrently with `push`.
     __device__ void resize(Size length) const {
-        asm volatile("{ .reg .b32 cudrive_vec_resize; mov.u32 cudrive_vec_resize, 0; }");
+        asm volatile("{ .reg .b32 cudrive_vec_place; mov.u32 cudrive_vec_place, 0; }");
         header_->length = length;
         if (length > capacity_) overflow(length);
     }

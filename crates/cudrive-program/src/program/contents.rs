@@ -76,8 +76,7 @@ impl Contents {
                 known.required_block.take_if(|block| Some(*block) != kernel.required_block);
                 // Only PTX tells these.
                 known.vector_calls.pushes |= kernel.vector_calls.pushes;
-                known.vector_calls.resizes |= kernel.vector_calls.resizes;
-                known.vector_calls.sets |= kernel.vector_calls.sets;
+                known.vector_calls.places |= kernel.vector_calls.places;
                 if known.host_constants.is_empty() {
                     known.host_constants = std::mem::take(&mut kernel.host_constants);
                 }

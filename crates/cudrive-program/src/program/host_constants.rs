@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use cudrive_ptx::{Module, Space};
+use cudrive_ptx::{Module, Space, Variable};
 
 use super::cpp;
 
@@ -16,16 +16,25 @@ pub(crate) fn append<'a>(names: impl Iterator<Item = &'a str>, ptx: &mut String)
     names.filter(|name| name.is_ascii()).for_each(|name| ptx.extend(["\n", START, name, "\n"]));
 }
 
-/// The symbols of those that have no value of their own.
+/// The symbols of those that have no value of their own. A name that is no variable's is a parameter of a helper
+/// function, which may fill any of them.
 pub(super) fn of(module: &Module) -> HashSet<&str> {
     let names: HashSet<_> = module.text.lines().filter_map(|it| it.strip_prefix(START)).collect();
+    if names.is_empty() {
+        return HashSet::new();
+    }
+    let unqualified = |it: &Variable| {
+        let name = cpp::demangle(&module[it.name]).0;
+        name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default().to_owned()
+    };
+    let all: HashSet<_> = module.variables.iter().map(unqualified).collect();
+    let fills_any = names.iter().any(|&it| !all.contains(it));
     let blank =
         module.variables.iter().filter(|it| it.space == Space::Const && it.initializer.is_none());
-    let is_named = |symbol: &&str| {
-        !names.is_empty()
-            && cpp::demangle(symbol).0.rsplit("::").next().is_some_and(|it| names.contains(it))
-    };
-    blank.map(|it| &module[it.name]).filter(is_named).collect()
+    blank
+        .filter(|it| fills_any || names.contains(&*unqualified(it)))
+        .map(|it| &module[it.name])
+        .collect()
 }
 
 /// Those that a kernel reaches, sorted.

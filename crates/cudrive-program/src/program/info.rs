@@ -24,20 +24,21 @@ pub struct KernelInfo {
     pub(super) host_constants: Vec<String>,
 }
 
-/// The methods of `cudrive::Vec` that a kernel is known to call. Each names a register after itself.
+/// The methods of `cudrive::Vec` that a kernel is known to call. They show in its PTX by the names of registers.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(hidden)]
 pub struct VectorCalls {
     pub pushes: bool,
-    pub resizes: bool,
-    pub sets: bool,
+    /// It calls `resize` or `set`.
+    pub places: bool,
 }
 
 impl VectorCalls {
     pub(super) fn among(names: &HashSet<&str>) -> Self {
-        let [pushes, resizes, sets] = ["cudrive_vec_push", "cudrive_vec_resize", "cudrive_vec_set"]
-            .map(|it| names.contains(it));
-        Self { pushes, resizes, sets }
+        Self {
+            pushes: names.contains("cudrive_vec_push"),
+            places: names.contains("cudrive_vec_place"),
+        }
     }
 }
 

@@ -163,8 +163,7 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     }
 
     /// As [`as_vec_mut`](Self::as_vec_mut), for work that replaces its contents. It starts empty, unless this
-    /// task has begun to fill it already. A selection, or a kernel that calls `resize`, saves the launch that
-    /// empties it, so such a kernel must not rely on its length.
+    /// task has begun to fill it already. A selection saves the launch that empties it.
     pub fn as_vec_to_fill(&mut self) -> &mut DeviceVec<T> {
         let (stream, is_being_filled) =
             (self.stream, self.len.is_none() && self.end_deferral.is_some());

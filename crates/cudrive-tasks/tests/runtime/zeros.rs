@@ -29,7 +29,7 @@ fn soil(runtime: &Runtime, len: usize) -> Outcome {
 }
 
 /// Each way for a task to write the first element alone, or none, and what that leaves of four.
-const WAYS: [&[u32]; 19] = [
+const WAYS: [&[u32]; 20] = [
     &[9, 0, 0, 0],
     &[0; 4],
     &[0; 2],
@@ -48,6 +48,7 @@ const WAYS: [&[u32]; 19] = [
     &[9],
     &[9, 9, 0],
     &[9, 9],
+    &[],
     &[],
 ];
 
@@ -122,6 +123,12 @@ fn skip() -> Codelet<(Write<Words>, Param<usize>)> {
                 })?;
             }
             18 => _ = out.as_vec_to_fill(),
+            19 => {
+                out.set_len(2)?;
+                out.as_vec_mut()?;
+                out.set_len(2)?;
+                kernels.run(stream, "resize", (out.as_vec_to_fill(), u64::MAX))?;
+            }
             _ => {
                 kernels.run(stream, "set_first", (out.as_vec_to_fill(), 1_u64, 9_u32))?;
                 out.set_len(3)?;

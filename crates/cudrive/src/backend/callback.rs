@@ -39,6 +39,10 @@ impl Callback {
         })
     }
 
+    pub fn has_failure(&self) -> bool {
+        self.failure.lock().is_some()
+    }
+
     pub fn take_failure(&self) -> Option<Error> {
         self.failure.lock().take().map(|it| it.note("this comes from a host function on a stream"))
     }

@@ -48,8 +48,8 @@ impl Context {
     /// Buffers that are made on it exist at once, and belong to the graph too, so each replay
     /// writes the same ones. The memory of one that is dropped meanwhile goes to later ones.
     ///
-    /// `work` runs once, so one that gives a variable from outside it a new buffer is refused: every replay
-    /// would read the old one.
+    /// `work` runs once, so state must be written in place. Assigning or swapping Rust variables has no effect on
+    /// later replays. The usual such mistake, which drops an input and keeps a result of its size, is refused.
     ///
     /// Work that this thread puts on another stream runs at once. That is refused if it conflicts with
     /// what has been recorded, and the recording fails if it gets no work and other streams do.

@@ -127,6 +127,12 @@ fn a_recording_that_rebinds(context: &Context) -> Outcome {
     let assigning = context.record(|stream| (&sum + &step).eval(stream).map(|new| x = new))?;
     stream.replay(&consuming).and_then(|()| stream.replay(&assigning))?;
     assert_eq!(x.to_vec(&stream)?, [4; 4]);
+
+    let mut total = None;
+    let summing =
+        context.record(|stream| (&x + step).sum().eval(stream).map(|it| total = Some(it)))?;
+    stream.replay(&summing)?;
+    assert_eq!(total.unwrap().item(&stream)?, 24);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::fixtures::{Gate, Mix, assert_held, common};
 pub fn cases() -> Vec<Case> {
     cases! {
         each: it_follows_earlier_work_and_holds_later_work, it_is_ordered_by_its_buffer, each_replay_calls_it,
-            a_loop_calls_it_in_each_pass, its_error_and_its_panic_are_reported, it_cannot_wait_for_itself,
+            a_loop_calls_it_in_each_pass, its_failure_ends_a_loop, its_error_and_its_panic_are_reported, it_cannot_wait_for_itself,
             it_may_drop_anything,
             it_is_not_shown_a_failed_buffer, its_failure_spoils_what_it_wrote_and_no_other_stream,
             a_replay_does_not_show_it_a_failed_buffer, a_failure_that_nobody_waited_for_is_printed;
@@ -140,6 +140,23 @@ fn it_cannot_wait_for_itself(context: &Context) -> Outcome {
     }
     assert!(results.recv().is_err());
     Ok(stream.synchronize()?)
+}
+
+fn its_failure_ends_a_loop(context: &Context) -> Outcome {
+    let (stream, mut host) = (context.stream()?, context.pinned::<u32>(1)?);
+    let (mut goes_on, (sender, calls)) = (stream.full(1, 1_u32)?, mpsc::channel());
+    let mut passes = 0;
+    stream.repeat_while(&mut goes_on, |stream, goes_on| {
+        stream.update_on_host(&mut host, move |flag| {
+            (flag[0], passes) = (1, passes + 1);
+            sender.send(passes).map_err(Error::other)?;
+            if passes < 2 { Ok(()) } else { Err(Error::new(ErrorKind::Io, "diverged")) }
+        })?;
+        stream.copy(&host, goes_on)
+    })?;
+    refused(stream.synchronize(), ErrorKind::Io, &["diverged"]);
+    assert_eq!(Vec::from_iter(calls.try_iter()), [1, 2]);
+    Ok(())
 }
 
 fn it_is_not_shown_a_failed_buffer(context: &Context) -> Outcome {

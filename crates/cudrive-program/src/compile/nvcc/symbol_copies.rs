@@ -4,30 +4,47 @@ use std::collections::BTreeSet;
 
 use crate::compile::scan::tokens::{Token, Tokens};
 
-/// The unqualified names that are the first argument of `cudaMemcpyToSymbol` in a preprocessed source.
+/// The unqualified names that a preprocessed source gives to `cudaMemcpyToSymbol` or `cudaGetSymbolAddress`.
 pub(super) fn targets(text: &str) -> BTreeSet<&str> {
-    let target = |(at, _)| {
-        let mut tokens =
-            Tokens { text, at }.map(|it| it.1).filter(|it| *it != Token::Newline).skip(1);
-        let mut name = tokens.next().filter(|it| *it == Token::Punct(b'(')).map(|_| "")?;
-        loop {
-            match tokens.next()? {
-                Token::Word(word) if name.is_empty() => name = word,
-                Token::Punct(b':') => name = "",
-                Token::Punct(b',') => return Some(name).filter(|it| !it.is_empty()),
-                _ => return None,
-            }
-        }
+    let calls = |function, opening| {
+        text.match_indices(function).filter_map(move |(at, _)| argument(text, at, opening))
     };
-    text.match_indices("cudaMemcpyToSymbol").filter_map(target).collect()
+    calls("cudaMemcpyToSymbol", b'(').chain(calls("cudaGetSymbolAddress", b',')).collect()
+}
+
+/// The argument that follows this punctuation in the call at `at`, if it is a name.
+fn argument(text: &str, at: usize, opening: u8) -> Option<&str> {
+    let mut tokens = Tokens { text, at }
+        .map(|it| it.1)
+        .filter(|it| *it != Token::Newline)
+        .skip(1)
+        .take(64)
+        .peekable();
+    tokens.peek().filter(|it| **it == Token::Punct(b'('))?;
+    tokens.find(|it| *it == Token::Punct(opening))?;
+    let mut name = "";
+    loop {
+        match tokens.next()? {
+            Token::Word(word) if name.is_empty() => name = word,
+            Token::Punct(b':') => name = "",
+            Token::Punct(b',' | b')' | b'<' | b'[') => {
+                return Some(name).filter(|it| !it.is_empty());
+            }
+            _ => return None,
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn only_calls_name_a_target() {
-        let text = "cudaError_t cudaMemcpyToSymbol(const T& symbol, void* src) { ::cudaMemcpyToSymbol((void*)&symbol, src); }
-            cudaMemcpyToSymbol(w, h); cudaMemcpyToSymbolAsync (\n::ns::table, h); puts(\"cudaMemcpyToSymbol failed\"); cudaMemcpyToSymbol(";
-        assert_eq!(Vec::from_iter(super::targets(text)), ["table", "w"]);
+        let text = r#"
+            int cudaMemcpyToSymbol(const T& symbol, void* src) { ::cudaMemcpyToSymbol((void*)&symbol, src); }
+            int cudaGetSymbolAddress(void** to, const void* symbol);
+            cudaMemcpyToSymbol(w, h); cudaMemcpyToSymbol(each<float>, h); cudaGetSymbolAddress((void**)&p, far);
+            cudaMemcpyToSymbolAsync (
+                ::ns::table, h); puts("cudaMemcpyToSymbol failed"); cudaMemcpyToSymbol("#;
+        assert_eq!(Vec::from_iter(super::targets(text)), ["each", "far", "table", "w"]);
     }
 }

@@ -265,7 +265,7 @@ fn check_arguments(stream: &Stream, kernel: &Kernel, args: &[RawArg<'_>]) -> Res
 fn prepare_vectors(args: &[RawArg<'_>], mut calls: VectorCalls) -> Result<()> {
     let mut vectors = args.iter().filter_map(RawArg::written_vector);
     // It may push to one, and index another.
-    calls.sets |= vectors.clone().count() > 1;
+    calls.places |= vectors.clone().count() > 1;
     vectors.try_for_each(|vector| vector.prepare_for_kernel(calls))
 }
 

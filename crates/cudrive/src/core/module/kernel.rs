@@ -89,16 +89,17 @@ impl Kernel {
             self.info().host_constants().iter().any(|symbol| symbol == it.symbol())
                 && !module.has_handed_out(it.symbol())
         };
-        let mut variables = module.programs().iter().flat_map(Program::variables);
-        let Some(unset) = variables.find(is_unset) else {
+        let variables = module.programs().iter().flat_map(Program::variables);
+        let unset = variables.filter(is_unset).map(|it| format!("`{it}` ({} bytes)", it.size()));
+        let unset = Vec::from_iter(unset).join(", ");
+        if unset.is_empty() {
             self.0.awaits_constants.store(false, Ordering::Relaxed);
             return Ok(());
-        };
-        let message =
-            format!("`{}` reads the constant `{unset}`, which has not been set", self.name());
+        }
+        let message = format!("`{}` reads constants that have not been set: {unset}", self.name());
         Err(Error::new(ErrorKind::InvalidInput, message)
-            .note("the source's host code fills it with `cudaMemcpyToSymbol`, and that code never runs")
-            .note(format!("fill its {} bytes through `module.variable`, or with `--set` in `cudrive run`", unset.size())))
+            .note("the source's host code fills them, as with `cudaMemcpyToSymbol`, and that code never runs")
+            .note("fill them through `module.variable`, or with `--set` in `cudrive run`"))
     }
 
     /// Its uses of its module's variables.

@@ -310,11 +310,14 @@ impl Recorder {
     /// Checks a recording whose closure has returned, and that cannot have consumed an input of its own.
     pub(super) fn refuse_rebinding(&self) -> Result<()> {
         let recording = self.lock()?;
-        if recording.contents.has_rebinding(recording.body.scope) {
-            return Err(invalid("the recorded code replaced a buffer with a new one, or dropped an input and kept a result")
+        if let Some(bytes) = recording.contents.rebinding(recording.body.scope, true) {
+            return Err(invalid("the recorded code replaced a buffer with a new one")
+                .note(format!(
+                    "it dropped an input of {bytes} bytes, and kept a result of that size"
+                ))
                 .note("it runs once, so every replay would read the old buffer")
                 .note("write into the buffer instead, with `assign`, `update` or `copy`")
-                .note("or keep the input until the recording has ended"));
+                .note("if the input is only being used up, borrow it"));
         }
         Ok(())
     }
@@ -391,11 +394,11 @@ impl Recorder {
         let inside = Inside(self, &mut left);
         active::within(stream, work)?;
         let recording = self.lock()?;
-        let has_rebinding = recording.contents.has_rebinding(recording.body.scope);
+        let has_rebinding = recording.contents.rebinding(recording.body.scope, false).is_some();
         drop(recording);
         if has_rebinding || self.arena.has_rebinding() {
             return Err(invalid("the body of a loop or a branch replaced a buffer with a new one")
-                .note("a body is recorded once, so every pass would read the old buffer, and none may run")
+                .note("a body is recorded once, so each pass would start from the old buffer, and the new one is not written if no pass runs")
                 .note("write into the buffer instead, with `assign`, `update` or `copy`"));
         }
         drop(inside);

@@ -102,7 +102,8 @@ impl HeldLaunch {
 /// # Safety
 /// The queue is of the steps' context, and all that they use stays valid until it has run them.
 pub(super) unsafe fn run(steps: &[Step], queue: &dyn Queue, values: &Values) -> Result<()> {
-    let mut runner = Runner { queue, values, outcome: Ok(()) };
+    let callbacks = steps.iter().flat_map(Step::callbacks).collect();
+    let mut runner = Runner { queue, values, callbacks, outcome: Ok(()) };
     // SAFETY: the caller keeps the steps' memory valid until this queue of their context has run them.
     unsafe { runner.run(steps) };
     runner.outcome
@@ -111,6 +112,8 @@ pub(super) unsafe fn run(steps: &[Step], queue: &dyn Queue, values: &Values) -> 
 struct Runner<'a> {
     queue: &'a dyn Queue,
     values: &'a Values,
+    /// Their failures are collected after the last step.
+    callbacks: Vec<Arc<Callback>>,
     /// The first failure.
     outcome: Result<()>,
 }
@@ -138,7 +141,8 @@ impl Runner<'_> {
         };
         let is_set = is_nonzero(flag.address, flag.bytes)
             && !flag.unless.is_some_and(|it| is_nonzero(it, 4));
-        self.outcome.is_ok().then_some(is_set)
+        (self.outcome.is_ok() && !self.callbacks.iter().any(|it| it.has_failure()))
+            .then_some(is_set)
     }
 
     /// # Safety

@@ -89,7 +89,7 @@ impl Poison {
         update(&[read]);
         self.cause(&range).map_or(Ok(()), |fault| {
             Err(fault
-                .note("what you read was written by that kernel, or computed from what it wrote")
+                .note("what you read was written by that kernel or function, or computed from what it wrote")
                 .note("this stays until a fill, a copy or an assignment overwrites it, or `clear_status`"))
         })
     }

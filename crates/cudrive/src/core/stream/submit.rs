@@ -191,8 +191,7 @@ impl Stream {
     pub(crate) fn refuse_if_recording(&self) -> Result<()> {
         #[cold]
         fn refusal() -> Error {
-            let message =
-                "a graph cannot record a copy to or from a slice, an event, or a wait on the host";
+            let message = "a graph cannot record a copy of host values (as in `upload`, `to_vec` or `item`), a wait, or an event";
             Error::new(ErrorKind::InvalidInput, message)
                 .note("do it on another stream, before or after the replay, or copy through a `Pinned` buffer")
         }

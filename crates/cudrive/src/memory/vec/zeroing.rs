@@ -41,8 +41,6 @@ pub(crate) enum Change {
     Fill,
     /// Writes the elements that it adds, and none past them.
     Append,
-    /// Sets the length, and may write or uncover any element.
-    Resize,
     /// May write or uncover any element.
     Storage,
     SetLen(usize),
@@ -75,7 +73,7 @@ impl<T: Pod> DeviceVec<T> {
         });
     }
 
-    /// Empties it, but puts that off so that work which sets its length anyway saves the step. Like the
+    /// Empties it, but puts that off so that a selection, which sets its length anyway, saves the step. Like the
     /// [zeroing](Self::defer_zeroing), which must be asked for first, it is done on `stream`.
     pub fn defer_clearing(&mut self, stream: &Stream) {
         let (state, has_stale_len) = (WRITTEN.into(), false.into());
@@ -118,15 +116,13 @@ impl<T: Pod> DeviceVec<T> {
     fn advance(&self, deferred: &DeferredZeroing, change: Change) -> Result<()> {
         let DeferredZeroing { stream, start, state, has_stale_len } = deferred;
         let is_stale = match change {
-            Change::Fill | Change::Resize | Change::SetLen(_) => has_stale_len.swap(false, Relaxed),
+            Change::Fill | Change::SetLen(_) => has_stale_len.swap(false, Relaxed),
             _ => self.finish_clearing(deferred).map(|()| false)?,
         };
         let next = match (state.load(Relaxed), change) {
             (same @ (WRITTEN | ZEROED), _) => Ok(same),
             (_, Change::Fill) | (EMPTY | FILLED, Change::Append) => Ok(FILLED),
-            (FILLED, _) if !is_stale || matches!(change, Change::Resize) => {
-                self.zero_spare_from(stream, *start).map(|()| ZEROED)
-            }
+            (FILLED, _) if !is_stale => self.zero_spare_from(stream, *start).map(|()| ZEROED),
             (same, Change::Truncate) => Ok(same),
             (_, Change::SetLen(0)) => Ok(EMPTY),
             (_, Change::SetLen(len)) if len <= *start => Ok(UNTOUCHED),
@@ -151,10 +147,10 @@ impl<T: Pod> DeviceVec<T> {
 
 impl<T: Pod> VectorArg for DeviceVec<T> {
     fn prepare_for_kernel(&self, calls: VectorCalls) -> Result<()> {
-        self.try_prepare_for(match calls {
-            VectorCalls { pushes: true, resizes: false, sets: false } => Change::Append,
-            VectorCalls { pushes: false, resizes: true, .. } => Change::Resize,
-            _ => Change::Storage,
+        self.try_prepare_for(if calls.pushes && !calls.places {
+            Change::Append
+        } else {
+            Change::Storage
         })
     }
 }
