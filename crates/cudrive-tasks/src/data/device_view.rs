@@ -163,7 +163,8 @@ impl<'a, T: Element> DeviceVectorMut<'a, T> {
     }
 
     /// As [`as_vec_mut`](Self::as_vec_mut), for work that replaces its contents. It starts empty, unless this
-    /// task has begun to fill it already. A selection saves the launch that empties it.
+    /// task has begun to fill it already. A selection saves the launch that empties it. So does a kernel that
+    /// has `resize`, no other vector and no empty buffer: it must then call `resize` in every launch.
     pub fn as_vec_to_fill(&mut self) -> &mut DeviceVec<T> {
         let (stream, is_being_filled) =
             (self.stream, self.len.is_none() && self.end_deferral.is_some());

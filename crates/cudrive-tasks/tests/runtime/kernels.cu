@@ -32,7 +32,9 @@ __global__ void keep(Vec values, unsigned divisor) {
 
 __global__ void push(Vec values, unsigned value) { if (threadIdx.x == 0 && value) values.push(value); }
 
-__global__ void resize(Vec values, Size len) { if (len != ~0ull) values.resize(len); }
+__global__ void resize(Vec values, Size len) { values.resize(len); }
+
+__global__ void resize_as(Vec values, Vec other) { if (other.size()) values.resize(other.size()); }
 
 // Writes the first elements by index, whatever the length.
 __global__ void set_first(Vec values, Size count, unsigned value) { EACH(i, count) values[i] = value; }

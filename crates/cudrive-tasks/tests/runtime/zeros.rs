@@ -1,7 +1,7 @@
 //! Elements that a task does not write, and data that has none.
 
-use cudrive::Context;
 use cudrive::array::{Array, ArrayOps, ArrayView};
+use cudrive::{Context, DeviceVec};
 use cudrive_tasks::{
     Codelet, ErrorKind, Matrix, Param, Read, ReadWrite, Runtime, Scratch, Value, Write,
 };
@@ -127,7 +127,8 @@ fn skip() -> Codelet<(Write<Words>, Param<usize>)> {
                 out.set_len(2)?;
                 out.as_vec_mut()?;
                 out.set_len(2)?;
-                kernels.run(stream, "resize", (out.as_vec_to_fill(), u64::MAX))?;
+                let none = DeviceVec::<u32>::with_capacity(stream, 1)?;
+                kernels.run(stream, "resize_as", (out.as_vec_to_fill(), &none))?;
             }
             _ => {
                 kernels.run(stream, "set_first", (out.as_vec_to_fill(), 1_u64, 9_u32))?;

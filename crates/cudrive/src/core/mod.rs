@@ -24,7 +24,7 @@ pub use device::Device;
 pub use guard::GuardedKernel;
 #[cfg(feature = "gl")]
 pub(crate) use last_wait::print_unseen;
-pub(crate) use launch::{BufferArg, Pointees, StructArg, VectorArg};
+pub(crate) use launch::{BufferArg, Pointees, StructArg, VectorArg, VectorChange};
 pub use launch::{Extent, Grid, RawArg};
 pub use memory::MemoryUsage;
 pub(crate) use memory::{

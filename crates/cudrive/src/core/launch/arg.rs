@@ -10,7 +10,6 @@ use smallvec::SmallVec;
 use crate::backend::BufferRange;
 use crate::core::{Allocation, Context, Mode, Region, Stream, Use};
 use crate::order::Access;
-use crate::program::VectorCalls;
 use crate::scalar::Element;
 use crate::{KernelInfo, Result, ScalarType};
 
@@ -63,8 +62,23 @@ pub(crate) trait StructArg {
 
 /// A `cudrive::Vec`.
 pub(crate) trait VectorArg {
-    /// Does what it has put off, if a kernel that makes these calls could see that.
-    fn prepare_for_kernel(&self, calls: VectorCalls) -> Result<()>;
+    /// Does what it has put off, if such work could see that.
+    fn prepare_for_work(&self, change: VectorChange) -> Result<()>;
+}
+
+/// A use of a vector that bears on its spare room.
+#[derive(Clone, Copy)]
+pub(crate) enum VectorChange {
+    /// Writes the elements that it leaves in use, and no others.
+    Fill,
+    /// Writes the elements that it adds, and none past them.
+    Append,
+    /// Sets the length, and may write or uncover any element.
+    Resize,
+    /// May write or uncover any element.
+    Storage,
+    SetLen(usize),
+    Truncate,
 }
 
 pub(crate) type Pointees<'a> = SmallVec<[BufferArg<'a>; 2]>;
@@ -216,9 +230,10 @@ impl<'a> RawArg<'a> {
         matches!(self.kind, ArgKind::Struct { .. })
     }
 
-    pub(super) fn written_vector(&self) -> Option<&'a dyn VectorArg> {
+    /// Its vector, and whether the work may write that.
+    pub(super) fn vector(&self) -> Option<(&'a dyn VectorArg, bool)> {
         match self.kind {
-            ArgKind::Struct { value, writes: true } => value.as_vector(),
+            ArgKind::Struct { value, writes } => value.as_vector().map(|it| (it, writes)),
             _ => None,
         }
     }

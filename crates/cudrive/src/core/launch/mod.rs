@@ -9,7 +9,7 @@ mod signature;
 use std::iter;
 
 pub use arg::RawArg;
-pub(crate) use arg::{BufferArg, Pointees, StructArg, VectorArg};
+pub(crate) use arg::{BufferArg, Pointees, StructArg, VectorArg, VectorChange};
 pub use grid::{Extent, Grid};
 pub(super) use signature::Needs;
 use smallvec::SmallVec;
@@ -173,10 +173,7 @@ impl Stream {
         grid: &Grid,
         args: &[RawArg<'_>],
     ) -> Result<()> {
-        let needs = check_arguments(self, kernel, args)?;
-        let Some(shape) = limits::check(kernel, grid)? else {
-            return skip_empty(self, args);
-        };
+        let Some((shape, needs)) = check(self, kernel, grid, args)? else { return Ok(()) };
         let is_tracked =
             needs.poison || self.context().survives_faults() || kernel.may_meet_poison();
         let launch = CheckedLaunch { kernel, shape, args, variables: &[] };
@@ -230,7 +227,7 @@ pub(super) unsafe fn without_statuses(
 }
 
 /// Checks a launch, and gives its shape unless there is nothing more to do.
-#[inline]
+#[inline(always)]
 pub(super) fn check(
     stream: &Stream,
     kernel: &Kernel,
@@ -238,10 +235,13 @@ pub(super) fn check(
     args: &[RawArg<'_>],
 ) -> Result<Option<(Shape, Needs)>> {
     let needs = check_arguments(stream, kernel, args)?;
-    match limits::check(kernel, grid)? {
-        None => skip_empty(stream, args).map(|()| None),
-        Some(shape) => Ok(Some((shape, needs))),
+    let Some(shape) = limits::check(kernel, grid)? else {
+        return skip_empty(stream, args).map(|()| None);
+    };
+    if needs.full_submission {
+        prepare_vectors(args, kernel.0.info.vector_calls())?;
     }
+    Ok(Some((shape, needs)))
 }
 
 #[inline]
@@ -254,19 +254,28 @@ fn check_arguments(stream: &Stream, kernel: &Kernel, args: &[RawArg<'_>]) -> Res
     if !stream.is_recording() {
         kernel.require_constants()?;
     }
-    if needs.full_submission {
-        prepare_vectors(args, kernel.0.info.vector_calls())?;
-    }
     Ok(needs)
 }
 
-/// Tells the vectors that work is about to write how it does that.
+/// Tells the vectors that work is about to write how it does that. `calls` are those of a kernel that will run.
 #[inline(never)]
-fn prepare_vectors(args: &[RawArg<'_>], mut calls: VectorCalls) -> Result<()> {
-    let mut vectors = args.iter().filter_map(RawArg::written_vector);
-    // It may push to one, and index another.
-    calls.places |= vectors.clone().count() > 1;
-    vectors.try_for_each(|vector| vector.prepare_for_kernel(calls))
+fn prepare_vectors(args: &[RawArg<'_>], calls: VectorCalls) -> Result<()> {
+    let vectors = args.iter().filter_map(RawArg::vector);
+    let mut written = vectors.clone().filter(|(_, writes)| *writes);
+    // A kernel may return early if it has no input, as it may with a second vector.
+    let has_input = || {
+        vectors.count() == 1
+            && args.iter().filter_map(RawArg::buffer).all(|it| it.region.bytes() > 0)
+    };
+    let change = match calls {
+        // With two, it may push to one and index the other.
+        VectorCalls { pushes: true, places: false } if written.clone().count() == 1 => {
+            VectorChange::Append
+        }
+        VectorCalls { pushes: false, places: true } if has_input() => VectorChange::Resize,
+        _ => VectorChange::Storage,
+    };
+    written.try_for_each(|(vector, _)| vector.prepare_for_work(change))
 }
 
 /// A grid without blocks runs nothing. An output that it overwrites is empty, and gets the inputs' statuses.

@@ -8,8 +8,8 @@ mod zeroing;
 
 use std::fmt;
 
+pub(crate) use crate::core::VectorChange as Change;
 use bytemuck::Pod;
-pub(crate) use zeroing::Change;
 
 use self::zeroing::DeferredZeroing;
 use super::{Buffer, View, ViewMut};

@@ -10,8 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 use bytemuck::Pod;
 
 use super::{DeviceVec, write_len};
-use crate::core::{VectorArg, ignoring_recordings, recordings_here};
-use crate::program::VectorCalls;
+use crate::core::{VectorArg, VectorChange as Change, ignoring_recordings, recordings_here};
 use crate::{Result, Stream};
 
 /// Its length may cover elements that nothing has written.
@@ -32,19 +31,6 @@ pub(super) struct DeferredZeroing {
     state: AtomicU8,
     /// Its length is left from an earlier use, and stands for 0.
     has_stale_len: AtomicBool,
-}
-
-/// A use of a vector that bears on its spare room.
-#[derive(Clone, Copy)]
-pub(crate) enum Change {
-    /// Writes the elements that it leaves in use, and no others.
-    Fill,
-    /// Writes the elements that it adds, and none past them.
-    Append,
-    /// May write or uncover any element.
-    Storage,
-    SetLen(usize),
-    Truncate,
 }
 
 impl<T: Pod> DeviceVec<T> {
@@ -73,7 +59,7 @@ impl<T: Pod> DeviceVec<T> {
         });
     }
 
-    /// Empties it, but puts that off so that a selection, which sets its length anyway, saves the step. Like the
+    /// Empties it, but puts that off so that work which sets its length anyway saves the step. Like the
     /// [zeroing](Self::defer_zeroing), which must be asked for first, it is done on `stream`.
     pub fn defer_clearing(&mut self, stream: &Stream) {
         let (state, has_stale_len) = (WRITTEN.into(), false.into());
@@ -116,13 +102,15 @@ impl<T: Pod> DeviceVec<T> {
     fn advance(&self, deferred: &DeferredZeroing, change: Change) -> Result<()> {
         let DeferredZeroing { stream, start, state, has_stale_len } = deferred;
         let is_stale = match change {
-            Change::Fill | Change::SetLen(_) => has_stale_len.swap(false, Relaxed),
+            Change::Fill | Change::Resize | Change::SetLen(_) => has_stale_len.swap(false, Relaxed),
             _ => self.finish_clearing(deferred).map(|()| false)?,
         };
         let next = match (state.load(Relaxed), change) {
             (same @ (WRITTEN | ZEROED), _) => Ok(same),
             (_, Change::Fill) | (EMPTY | FILLED, Change::Append) => Ok(FILLED),
-            (FILLED, _) if !is_stale => self.zero_spare_from(stream, *start).map(|()| ZEROED),
+            (FILLED, _) if !is_stale || matches!(change, Change::Resize) => {
+                self.zero_spare_from(stream, *start).map(|()| ZEROED)
+            }
             (same, Change::Truncate) => Ok(same),
             (_, Change::SetLen(0)) => Ok(EMPTY),
             (_, Change::SetLen(len)) if len <= *start => Ok(UNTOUCHED),
@@ -146,11 +134,7 @@ impl<T: Pod> DeviceVec<T> {
 }
 
 impl<T: Pod> VectorArg for DeviceVec<T> {
-    fn prepare_for_kernel(&self, calls: VectorCalls) -> Result<()> {
-        self.try_prepare_for(if calls.pushes && !calls.places {
-            Change::Append
-        } else {
-            Change::Storage
-        })
+    fn prepare_for_work(&self, change: Change) -> Result<()> {
+        self.try_prepare_for(change)
     }
 }
