@@ -253,8 +253,8 @@ fn fail_and_leave() -> Outcome {
             crate::fixtures::pause();
             Err(Error::other("disk full"))
         })?,
-        // SAFETY: nothing is mapped that far from a buffer, so the kernel faults.
         "plain" => {
+            // SAFETY: nothing is mapped that far from a buffer, so the kernel faults.
             unsafe { stream.launch(&poke, Grid::new(1, 1), (&mut bytes, 1_u64 << 50, 1_u8)) }?
         }
         _ => stream.run(&poke.guarded()?, Grid::new(1, 1), (&mut bytes, 4_usize, 1_u8))?,
