@@ -37,6 +37,8 @@ pub struct Resource {
     retired: Vec<Arc<Storage>>,
     /// Why a mapping could not be handed back when its guard was dropped.
     deferred_error: Option<Error>,
+    /// That error is of a result which OpenGL was given. Others come from deleting the object, which loses nothing.
+    shows_bad_result: bool,
     pub(super) context: Context,
     gl_context: Arc<GlContext>,
 }
@@ -134,6 +136,7 @@ impl Resource {
             order,
             retired: Vec::new(),
             deferred_error: None,
+            shows_bad_result: false,
             context,
             gl_context,
         })
@@ -325,11 +328,12 @@ impl Resource {
             _ if self.mapping.is_some() || !is_usable => {}
             (Err(error), _) => {
                 let error = error.note("so the last mapping's writes did not reach OpenGL");
-                self.deferred_error = Some(error);
+                (self.deferred_error, self.shows_bad_result) = (Some(error), false);
             }
             (_, Err(error)) => {
                 self.deferred_error =
                     Some(error.note("the last mapping gave that result to OpenGL"));
+                self.shows_bad_result = true;
             }
             _ => {}
         }
@@ -449,7 +453,7 @@ impl Drop for Resource {
             return;
         }
         let _ = unmap(&mut [self]);
-        self.deferred_error.iter().for_each(print_unseen);
+        self.deferred_error.iter().filter(|_| self.shows_bad_result).for_each(print_unseen);
         // It is still mapped only if its GL context is not current.
         let claim = self.claim.take();
         let has_changes = self.registration().is_none() && self.copy_back().unwrap_or(false);
