@@ -49,7 +49,7 @@ impl Context {
     /// writes the same ones. The memory of one that is dropped meanwhile goes to later ones.
     ///
     /// `work` runs once, so state must be written in place. Assigning or swapping Rust variables has no effect on
-    /// later replays. The usual such mistake, which drops an input and keeps a result of its size, is refused.
+    /// later replays.
     ///
     /// Work that this thread puts on another stream runs at once. That is refused if it conflicts with
     /// what has been recorded, and the recording fails if it gets no work and other streams do.

@@ -110,29 +110,16 @@ fn a_body_that_rebinds(context: &Context) -> Outcome {
     Ok(())
 }
 
+/// Unlike a loop's body, it may: that is how a model's layers are written.
 fn a_recording_that_rebinds(context: &Context) -> Outcome {
-    let (stream, words) = (context.stream()?, &["replaced a buffer", "every replay", "`assign`"]);
+    let stream = context.stream()?;
     let mut x = Array::full(&stream, 4, 1)?;
-    refused(context.record(|stream| (&x + 1).eval(stream).map(|new| x = new)), InvalidInput, words);
-    x = Array::full(&stream, 4, 1)?;
-    let trained = context.record_with(|stream| {
-        x = (&x * 2).eval(stream)?;
-        x.sum().eval(stream)
-    });
-    refused(trained, InvalidInput, words);
-
-    // An input may be consumed, and a variable that the graph does not use may take a result.
-    let (input, step) = (Array::full(&stream, 4, 1)?, Array::full(&stream, 4, 2)?);
-    let (consuming, sum) = context.record_with(move |stream| (&input + 1).eval(stream))?;
-    let assigning = context.record(|stream| (&sum + &step).eval(stream).map(|new| x = new))?;
-    stream.replay(&consuming).and_then(|()| stream.replay(&assigning))?;
-    assert_eq!(x.to_vec(&stream)?, [4; 4]);
-
-    let mut total = None;
-    let summing =
-        context.record(|stream| (&x + step).sum().eval(stream).map(|it| total = Some(it)))?;
-    stream.replay(&summing)?;
-    assert_eq!(total.unwrap().item(&stream)?, 24);
+    let graph = context
+        .record(|stream| (0..3).try_for_each(|_| (&x + 1).eval(stream).map(|new| x = new)))?;
+    for _ in 0..2 {
+        stream.replay(&graph)?;
+        assert_eq!(x.to_vec(&stream)?, [4; 4]);
+    }
     Ok(())
 }
 

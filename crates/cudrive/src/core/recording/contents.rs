@@ -92,18 +92,13 @@ impl Contents {
         })
     }
 
-    /// The size of a buffer that it uses and that has been dropped within the scope, if one that was made there
-    /// lives on, as when a variable is given a new buffer. With `same_size`, the two must be equally large.
-    pub fn rebinding(&self, scope: Scope, same_size: bool) -> Option<usize> {
-        let made = self.results().map(Held::allocation).filter(|it| it.history.made_at > scope.0);
-        let sizes = HashSet::<_>::from_iter(made.map(|it| it.bytes));
-        let used = self.held.iter().map(Held::allocation);
-        let dropped = used.filter(|it| {
+    /// Whether a device buffer that it uses has been dropped within the scope while one that was made there lives
+    /// on, as when a variable is given a new buffer.
+    pub fn has_rebinding(&self, scope: Scope) -> bool {
+        let mut used = self.held.iter().map(Held::allocation);
+        used.any(|it| {
             !it.is_scratch && it.host_address() == 0 && it.history.was_dropped_within(scope)
-        });
-        dropped
-            .map(|it| it.bytes)
-            .find(|bytes| if same_size { sizes.contains(bytes) } else { !sizes.is_empty() })
+        }) && self.results().any(|it| it.allocation().history.made_at > scope.0)
     }
 
     /// Makes it an error to read the results that outlive the recording, until a replay.

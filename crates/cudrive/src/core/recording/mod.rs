@@ -12,7 +12,6 @@ mod native;
 mod recorder;
 mod step;
 
-use std::mem::needs_drop;
 use std::sync::Arc;
 
 pub(super) use active::{
@@ -49,18 +48,8 @@ pub(crate) struct Recording {
 
 impl Recording {
     /// Records what `work` puts on the stream that it is given.
-    pub fn new<T, F: FnOnce(&Stream) -> Result<T>>(
-        context: &Context,
-        work: F,
-    ) -> Result<(Self, T)> {
-        // Only a closure that owns an input and returns a result can drop the one and keep the other
-        // without assigning to a variable outside it.
-        let may_consume_inputs = needs_drop::<F>() && needs_drop::<T>();
-        Self::on(&Stream::recording(context, None)?, |stream| {
-            let result = work(stream)?;
-            let recorder = stream.recorder().filter(|_| !may_consume_inputs);
-            recorder.map_or(Ok(()), Recorder::refuse_rebinding).map(|()| result)
-        })
+    pub fn new<T>(context: &Context, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Self, T)> {
+        Self::on(&Stream::recording(context, None)?, work)
     }
 
     fn on<T>(stream: &Stream, work: impl FnOnce(&Stream) -> Result<T>) -> Result<(Self, T)> {

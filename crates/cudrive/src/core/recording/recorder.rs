@@ -307,21 +307,6 @@ impl Recorder {
         recording.contents.value(MAILBOX_PARAMETER, &address.to_le_bytes()).map(|_| address)
     }
 
-    /// Checks a recording whose closure has returned, and that cannot have consumed an input of its own.
-    pub(super) fn refuse_rebinding(&self) -> Result<()> {
-        let recording = self.lock()?;
-        if let Some(bytes) = recording.contents.rebinding(recording.body.scope, true) {
-            return Err(invalid("the recorded code replaced a buffer with a new one")
-                .note(format!(
-                    "it dropped an input of {bytes} bytes, and kept a result of that size"
-                ))
-                .note("it runs once, so every replay would read the old buffer")
-                .note("write into the buffer instead, with `assign`, `update` or `copy`")
-                .note("if the input is only being used up, borrow it"));
-        }
-        Ok(())
-    }
-
     /// Its outermost scope, and its innermost.
     pub fn scopes(&self) -> Result<(Scope, Scope)> {
         self.lock().map(|it| (it.outer.first().unwrap_or(&it.body).scope, it.body.scope))
@@ -394,7 +379,7 @@ impl Recorder {
         let inside = Inside(self, &mut left);
         active::within(stream, work)?;
         let recording = self.lock()?;
-        let has_rebinding = recording.contents.rebinding(recording.body.scope, false).is_some();
+        let has_rebinding = recording.contents.has_rebinding(recording.body.scope);
         drop(recording);
         if has_rebinding || self.arena.has_rebinding() {
             return Err(invalid("the body of a loop or a branch replaced a buffer with a new one")
