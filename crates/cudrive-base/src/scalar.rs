@@ -40,6 +40,13 @@ impl ScalarType {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
+    /// Whether the two differ at most in sign.
+    #[inline]
+    #[doc(hidden)]
+    pub fn is_alike(self, other: Self) -> bool {
+        self == other || (!self.is_float() && !other.is_float() && self.size() == other.size())
+    }
+
     /// The type that `T` is, if it is built in. This folds to a constant.
     #[cfg(feature = "half")]
     #[inline]

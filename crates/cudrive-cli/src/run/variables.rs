@@ -1,6 +1,6 @@
 //! `--set`: gives a module's variables their contents before the launch.
 
-use cudrive::{Module, ScalarType, Stream, VariableInfo};
+use cudrive::{Module, Stream, VariableInfo};
 use cudrive_program::internal::{Declared, lookup};
 
 use super::argument::{Argument, InitialContents, Role};
@@ -70,10 +70,7 @@ impl<'a> Setting<'a> {
             }
         };
         let types = wanted.zip(given);
-        let differ = |&(a, b): &(ScalarType, ScalarType)| {
-            a != b && (a.is_float() || b.is_float() || a.size() != b.size())
-        };
-        if let Some((wanted, given)) = types.filter(differ) {
+        if let Some((wanted, given)) = types.filter(|&(wanted, given)| !wanted.is_alike(given)) {
             return Err(failure!("`{name}` holds {wanted}, and {given} was given"));
         }
         // Too few bytes may be of too narrow a type, unless the types have been compared.

@@ -153,13 +153,7 @@ fn struct_fits(value: &dyn StructArg, parameter: &ParameterInfo) -> bool {
 
 #[inline]
 fn is_read_as(element: Element, wanted: ScalarType) -> bool {
-    element.scalar.map_or_else(|| !element.is_misread_as(wanted), |it| is_alike(it, wanted))
-}
-
-/// Whether two built-in types differ at most in sign.
-#[inline]
-fn is_alike(a: ScalarType, b: ScalarType) -> bool {
-    a == b || (!a.is_float() && !b.is_float() && a.size() == b.size())
+    element.scalar.map_or_else(|| !element.is_misread_as(wanted), |it| it.is_alike(wanted))
 }
 
 #[inline]

@@ -103,7 +103,8 @@ impl Captured {
         let Self { steps, contents, watch, side, .. } = self;
         // SAFETY: this keeps all that the steps use, and the watch, for as long as the graph can run.
         let added = unsafe {
-            let add = || step::run(steps, &*queue, &contents.values);
+            // There is no loop or branch for a host function to end.
+            let add = || step::run(steps, &*queue, &contents.values, &[]);
             match watch {
                 Some(watch) => watch.around(side, &BatchingQueue::new(queue.clone(), true), add),
                 None => add(),

@@ -157,7 +157,7 @@ impl Recording {
         unsafe {
             match &self.native {
                 Ok(native) => native.launch(queue),
-                Err(_) => step::run(&self.steps, queue, &self.contents.values),
+                Err(_) => step::run(&self.steps, queue, &self.contents.values, &self.callbacks),
             }
         }
     }

@@ -97,12 +97,16 @@ impl HeldLaunch {
 /// Puts the steps on a queue one by one, and waits for it at each flag.
 ///
 /// After a failure it leaves every loop and takes no branch, but goes on to the end, since later steps
-/// end exports and put saved contents back.
+/// end exports and put saved contents back. A failure of one of `callbacks` counts as one.
 ///
 /// # Safety
 /// The queue is of the steps' context, and all that they use stays valid until it has run them.
-pub(super) unsafe fn run(steps: &[Step], queue: &dyn Queue, values: &Values) -> Result<()> {
-    let callbacks = steps.iter().flat_map(Step::callbacks).collect();
+pub(super) unsafe fn run(
+    steps: &[Step],
+    queue: &dyn Queue,
+    values: &Values,
+    callbacks: &[Arc<Callback>],
+) -> Result<()> {
     let mut runner = Runner { queue, values, callbacks, outcome: Ok(()) };
     // SAFETY: the caller keeps the steps' memory valid until this queue of their context has run them.
     unsafe { runner.run(steps) };
@@ -113,7 +117,7 @@ struct Runner<'a> {
     queue: &'a dyn Queue,
     values: &'a Values,
     /// Their failures are collected after the last step.
-    callbacks: Vec<Arc<Callback>>,
+    callbacks: &'a [Arc<Callback>],
     /// The first failure.
     outcome: Result<()>,
 }
